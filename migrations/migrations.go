@@ -1,0 +1,130 @@
+// Package migrations creates and upgrades inorder's schema.
+//
+// In every function, an empty schema name stands for "inorder".
+package migrations
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/internal/pg"
+)
+
+var (
+	// ErrNotMigrated means that the schema is missing, or older than this code.
+	ErrNotMigrated = pg.ErrNotMigrated
+	// ErrTooNew means that a later release of inorder has migrated the schema.
+	ErrTooNew = errors.New("schema is newer than this program")
+)
+
+//go:embed *.sql
+var files embed.FS
+
+// names lists the files in order. A file's place in it, from 1, is its version.
+var names, _ = fs.Glob(files, "*.sql") // Glob fails only on a bad pattern.
+
+// Latest returns the version that this code needs.
+func Latest() int { return len(names) }
+
+// SQL returns the script that takes a schema from version from, which is 0 for
+// none, to [Latest]. It is for other migration tools, which should run it in
+// one transaction.
+func SQL(schema string, from int) (string, error) {
+	s := pg.Schema(schema)
+	if err := s.Validate(); err != nil {
+		return "", err
+	}
+	if from < 0 || from > Latest() {
+		return "", fmt.Errorf("cannot migrate from version %d: this program knows 0 to %d", from, Latest())
+	}
+	var script strings.Builder
+	if from == 0 {
+		// CREATE SCHEMA IF NOT EXISTS needs a privilege even when the schema is there.
+		fmt.Fprintf(&script, `DO $$ BEGIN CREATE SCHEMA %[1]s;
+EXCEPTION WHEN duplicate_schema OR insufficient_privilege THEN NULL; END $$;
+CREATE TABLE %[1]s.inorder_migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());
+`, s.Quoted())
+	}
+	for i := from; i < Latest(); i++ {
+		body, err := files.ReadFile(names[i])
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&script, "\n-- %s\n\n%s\nINSERT INTO %s.inorder_migrations (version) VALUES (%d);\n",
+			names[i], s.SQL(string(body)), s.Quoted(), i+1)
+	}
+	return script.String(), nil
+}
+
+// Up brings the schema to [Latest] in one transaction. Any number of processes
+// may call it at once. With nothing to do, it blocks no other work.
+func Up(ctx context.Context, pool *pgxpool.Pool, schema string) error {
+	if err := Check(ctx, pool, schema); !errors.Is(err, ErrNotMigrated) {
+		return err
+	}
+	s := pg.Schema(schema)
+	err := pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		const lock = `SELECT pg_advisory_xact_lock(hashtextextended('inorder migrate ' || $1::text, 0))`
+		if _, err := tx.Exec(ctx, lock, s.Name()); err != nil {
+			return err
+		}
+		from, err := version(ctx, tx, s)
+		if err != nil || from == Latest() {
+			return err
+		}
+		script, err := SQL(schema, from)
+		if err != nil {
+			return err
+		}
+		_, err = tx.Conn().PgConn().Exec(ctx, script).ReadAll()
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("migrate schema %q: %w", s.Name(), err)
+	}
+	return nil
+}
+
+// Check returns nil if the schema is at [Latest]. [ErrNotMigrated] and
+// [ErrTooNew] say what to do otherwise.
+func Check(ctx context.Context, pool *pgxpool.Pool, schema string) error {
+	s := pg.Schema(schema)
+	if err := s.Validate(); err != nil {
+		return err
+	}
+	current, err := version(ctx, pool, s)
+	if err == nil && current < Latest() {
+		return s.NotMigrated()
+	}
+	return err
+}
+
+type querier interface {
+	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
+}
+
+// version returns the schema's version, which is 0 for none and never past [Latest].
+func version(ctx context.Context, db querier, s pg.Schema) (int, error) {
+	// A query on the catalog, unlike to_regclass, sees what committed while we waited for the lock.
+	const exists = `SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = $1::name AND tablename = 'inorder_migrations')`
+	var found bool
+	if err := db.QueryRow(ctx, exists, s.Name()).Scan(&found); err != nil || !found {
+		return 0, err
+	}
+	var current int
+	if err := db.QueryRow(ctx, s.SQL(`SELECT max(version) FROM inorder.inorder_migrations`)).Scan(&current); err != nil {
+		return 0, err
+	}
+	if current > Latest() {
+		return 0, fmt.Errorf("%w: %q is at version %d, and this program knows %d; upgrade inorder",
+			ErrTooNew, s.Name(), current, Latest())
+	}
+	return current, nil
+}

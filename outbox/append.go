@@ -1,0 +1,139 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/inorder/inorder/internal/pg"
+)
+
+// Errors of an append. Like any failed statement, one that the database
+// reports aborts the transaction.
+var (
+	// ErrInvalid means that a field was refused. The error's text names it.
+	ErrInvalid = errors.New("invalid event")
+	// ErrVersionConflict means that the given version is already taken.
+	ErrVersionConflict = errors.New("version conflict")
+	// ErrIDConflict means that the given id belongs to a different event.
+	ErrIDConflict = errors.New("event id conflict")
+)
+
+// Outbox appends events. The zero value is ready to use.
+type Outbox struct {
+	// Schema holds inorder's tables. The default is "inorder".
+	Schema string
+	// MaxEventBytes limits payload and headers together. The default, 1,000,000,
+	// fits Kafka's default limit. Raise the topic's limit before this one.
+	MaxEventBytes int
+}
+
+// Append is [Outbox.Append] on the zero Outbox.
+func Append(ctx context.Context, tx pgx.Tx, event Event) (version int64, err error) {
+	return Outbox{}.Append(ctx, tx, event)
+}
+
+// Append adds an event to tx and returns its version. The event is published
+// if, and only if, tx commits. Until then, other transactions that append the
+// same version of the aggregate wait.
+func (o Outbox) Append(ctx context.Context, tx pgx.Tx, event Event) (version int64, err error) {
+	sql, args, err := o.statement(event)
+	if err != nil {
+		return 0, err
+	}
+	err = tx.QueryRow(ctx, sql, args...).Scan(&version)
+	return version, o.explain(err)
+}
+
+// AppendAll adds events to tx in one round trip, and returns their versions.
+// Events of one aggregate are numbered in the order given.
+func (o Outbox) AppendAll(ctx context.Context, tx pgx.Tx, events ...Event) ([]int64, error) {
+	// Taking aggregates in one order keeps two such calls from deadlocking.
+	order := make([]int, len(events))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int {
+		return cmp.Or(events[a].Aggregate.Compare(events[b].Aggregate), a-b)
+	})
+
+	var batch pgx.Batch
+	versions := make([]int64, len(events))
+	for _, i := range order {
+		if err := o.Queue(&batch, events[i], &versions[i]); err != nil {
+			return nil, err
+		}
+	}
+	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
+		return nil, pg.Schema(o.Schema).Explain(err)
+	}
+	return versions, nil
+}
+
+// Queue adds an append to batch, so that it shares a round trip, and the
+// transaction, with the batch's other statements. Closing the batch's results
+// returns the append's error and, unless version is nil, sets *version.
+func (o Outbox) Queue(batch *pgx.Batch, event Event, version *int64) error {
+	sql, args, err := o.statement(event)
+	if err != nil {
+		return err
+	}
+	batch.Queue(sql, args...).QueryRow(func(row pgx.Row) error {
+		return o.explain(row.Scan(cmp.Or(version, new(int64))))
+	})
+	return nil
+}
+
+// Zero values travel as NULL, which is how the SQL function spells "default".
+const appendSQL = `SELECT inorder.append($1::text, $2::text, $3::text, $4::bytea,
+	nullif($5::bigint, 0), nullif($6::text, '')::jsonb, nullif($7::text, ''), nullif($8::bigint, 0))`
+
+// statement checks only what could not reach the SQL function intact; every
+// other rule lives there.
+func (o Outbox) statement(e Event) (sql string, args []any, err error) {
+	schema := pg.Schema(o.Schema)
+	if err := schema.Validate(); err != nil {
+		return "", nil, fmt.Errorf("outbox: Schema: %w", err)
+	}
+	for _, field := range [...]struct{ name, value string }{
+		{"aggregate_type", e.Aggregate.Type}, {"aggregate_id", e.Aggregate.ID}, {"event_type", e.Type}, {"event_id", e.ID},
+	} {
+		if !pg.IsText(field.value) {
+			return "", nil, fmt.Errorf("%w: %s must be UTF-8 without NUL", ErrInvalid, field.name)
+		}
+	}
+	for name, value := range e.Headers {
+		if !pg.IsText(name) || !pg.IsText(value) {
+			return "", nil, fmt.Errorf("%w: headers: %.60q and its value must be UTF-8 without NUL", ErrInvalid, name)
+		}
+	}
+	var headers []byte
+	if len(e.Headers) > 0 {
+		if headers, err = json.Marshal(e.Headers); err != nil {
+			return "", nil, fmt.Errorf("%w: headers: %w", ErrInvalid, err)
+		}
+	}
+	return schema.SQL(appendSQL), []any{
+		e.Aggregate.Type, e.Aggregate.ID, e.Type, e.Payload, e.Version, string(headers), e.ID, o.MaxEventBytes,
+	}, nil
+}
+
+// refusals maps the constraint names that the SQL function raises.
+var refusals = map[string]error{
+	"inorder_valid_event": ErrInvalid,
+	"inorder_version":     ErrVersionConflict,
+	"inorder_event_id":    ErrIDConflict,
+}
+
+func (o Outbox) explain(err error) error {
+	if raised, ok := errors.AsType[*pgconn.PgError](err); ok && refusals[raised.ConstraintName] != nil {
+		return fmt.Errorf("%w: %w", refusals[raised.ConstraintName], err)
+	}
+	return pg.Schema(o.Schema).Explain(err)
+}

@@ -1,0 +1,120 @@
+package outbox
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/inorder/inorder/internal/pg"
+)
+
+// The headers that carry an event's fields. Users' headers may not take these names.
+const (
+	// HeaderID carries the event's id in Kafka. Watermill moves it to Message.UUID.
+	HeaderID            = "_watermill_message_uuid"
+	HeaderAggregateType = "aggregate_type"
+	HeaderAggregateID   = "aggregate_id"
+	HeaderVersion       = "aggregate_version"
+	HeaderEventType     = "event_type"
+	HeaderCreatedAt     = "created_at"
+	HeaderPreviousID    = "previous_id"
+)
+
+// timeLayout is RFC 3339 with all of PostgreSQL's precision.
+const timeLayout = "2006-01-02T15:04:05.000000Z07:00"
+
+// maxFieldBytes is the longest that append lets any field be.
+const maxFieldBytes = 1024
+
+// ErrNotEvent means that a message lacks inorder's headers, or has them wrong.
+var ErrNotEvent = errors.New("message is not an inorder event")
+
+// Metadata yields the headers of the event's message, except [HeaderID]:
+// inorder's first, then the user's.
+func (e *Event) Metadata() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		more := yield(HeaderAggregateType, e.Aggregate.Type) &&
+			yield(HeaderAggregateID, e.Aggregate.ID) &&
+			yield(HeaderVersion, strconv.FormatInt(e.Version, 10)) &&
+			yield(HeaderEventType, e.Type) &&
+			yield(HeaderCreatedAt, e.CreatedAt.UTC().Format(timeLayout)) &&
+			(e.PreviousID == "" || yield(HeaderPreviousID, e.PreviousID))
+		for name, value := range e.Headers {
+			if more = more && yield(name, value); !more {
+				return
+			}
+		}
+	}
+}
+
+// Message returns the event as a Watermill message. They share the payload.
+func (e *Event) Message() *message.Message {
+	payload := e.Payload
+	if payload == nil {
+		payload = []byte{} // Kafka takes a null value for a deletion.
+	}
+	msg := message.NewMessage(e.ID, payload)
+	for name, value := range e.Metadata() {
+		msg.Metadata[name] = value
+	}
+	return msg
+}
+
+// FromMessage returns the event that msg carries, or an [ErrNotEvent] that
+// names the header at fault. They share the payload.
+func FromMessage(msg *message.Message) (Event, error) {
+	e := Event{ID: msg.UUID, Payload: msg.Payload}
+	var version, createdAt string
+	for name, value := range msg.Metadata {
+		switch name {
+		case HeaderID:
+		case HeaderAggregateType:
+			e.Aggregate.Type = value
+		case HeaderAggregateID:
+			e.Aggregate.ID = value
+		case HeaderVersion:
+			version = value
+		case HeaderEventType:
+			e.Type = value
+		case HeaderCreatedAt:
+			createdAt = value
+		case HeaderPreviousID:
+			e.PreviousID = value
+		default:
+			if e.Headers == nil {
+				e.Headers = map[string]string{}
+			}
+			e.Headers[name] = value
+		}
+	}
+
+	for _, header := range [...]struct{ name, value string }{
+		{HeaderAggregateType, e.Aggregate.Type}, {HeaderAggregateID, e.Aggregate.ID}, {HeaderVersion, version},
+		{HeaderEventType, e.Type}, {HeaderID, e.ID}, {HeaderCreatedAt, createdAt}, {HeaderPreviousID, e.PreviousID},
+	} {
+		switch {
+		case header.value == "" && header.name != HeaderPreviousID:
+			return Event{}, badHeader(header.name, "is missing")
+		case len(header.value) > maxFieldBytes || !pg.IsText(header.value):
+			return Event{}, badHeader(header.name, "is too long, or is not text")
+		}
+	}
+
+	var err error
+	// 63 bits less one, so that the version after it is a bigint too.
+	if e.Version, err = strconv.ParseInt(version, 10, 63); err != nil || e.Version < 1 {
+		return Event{}, badHeader(HeaderVersion, fmt.Sprintf("is %.40q, not a whole number from 1", version))
+	}
+	if e.CreatedAt, err = time.Parse(time.RFC3339Nano, createdAt); err != nil {
+		return Event{}, badHeader(HeaderCreatedAt, fmt.Sprintf("is %.40q, not an RFC 3339 time", createdAt))
+	}
+	return e, nil
+}
+
+func badHeader(name, problem string) error {
+	return fmt.Errorf("%w: header %s %s", ErrNotEvent, name, problem)
+}
