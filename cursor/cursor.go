@@ -1,5 +1,6 @@
 // Package cursor is the expected-next-version rule, which relays and consumers
-// share, and the durable cursors and holds that relays keep by it.
+// share, and the holds that a relay places when it cannot follow the rule yet.
+// It is free of I/O.
 package cursor
 
 // Cursor is how far an aggregate has got. The zero value expects version 1.

@@ -1,0 +1,94 @@
+// Package store is the SQL behind relays and their operators: events, cursors,
+// holds, positions and leases. Each method is one short transaction.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/migrations"
+)
+
+// Shards is the number of shards, as the shard_of function has it.
+const Shards = 32
+
+// Shard numbers a share of the aggregates, from 0.
+type Shard = int16
+
+// Timeout bounds each transaction, because a connection can go silent for ever.
+const Timeout = 10 * time.Second
+
+var (
+	// ErrNewEpoch means that transaction ids and versions may have been issued
+	// again, so that nothing remembered from before can be trusted.
+	ErrNewEpoch = errors.New("the database restarted, failed over or was restored")
+	// ErrStandby means that the database is a standby, whose snapshots omit open transactions.
+	ErrStandby = errors.New("the database is a standby: connect to the primary")
+)
+
+// newEpochCode is the SQLSTATE that the require_epoch function raises.
+const newEpochCode = "IO001"
+
+// Store is the database during one epoch. Once that ends, every method fails
+// with [ErrNewEpoch].
+type Store struct{ db pg.DB }
+
+// Open checks the schema, and returns a Store for the database's current epoch.
+func Open(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema) (*Store, error) {
+	s := &Store{pg.DB{Pool: pool, Schema: schema}}
+	if err := s.bound(ctx, func(ctx context.Context) error { return migrations.Check(ctx, pool, string(schema)) }); err != nil {
+		return nil, err
+	}
+	var standby bool
+	if err := s.Run(ctx, pg.Exec(`SELECT pg_is_in_recovery()`).Into(&standby)); err != nil {
+		return nil, err
+	}
+	if standby {
+		pool.Reset() // New connections may find the primary.
+		return nil, ErrStandby
+	}
+	var epoch string
+	err := s.Run(ctx,
+		pg.Exec(`INSERT INTO inorder.epoch DEFAULT VALUES ON CONFLICT DO NOTHING`),
+		pg.Exec(`SELECT inorder.current_epoch()`).Into(&epoch))
+	if err != nil {
+		return nil, err
+	}
+	s.db.Guard = new(pg.Exec(`SELECT inorder.require_epoch($1::text)`, epoch))
+	return s, nil
+}
+
+// Run runs statements as one transaction within the epoch.
+func (s *Store) Run(ctx context.Context, statements ...pg.Statement) error {
+	return s.bound(ctx, func(ctx context.Context) error { return s.db.Run(ctx, statements...) })
+}
+
+func (s *Store) bound(ctx context.Context, work func(context.Context) error) error {
+	bounded, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	err := work(bounded)
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return err
+	case bounded.Err() != nil:
+		s.db.Pool.Reset() // If one connection went silent, so did the idle ones.
+		return fmt.Errorf("no answer from the database in %v: %w", Timeout, err)
+	case pg.Code(err) == newEpochCode:
+		return ErrNewEpoch
+	}
+	return err
+}
+
+// column returns one field of each item, for unnest to zip up again.
+func column[Item, Field any](items []Item, field func(*Item) Field) []Field {
+	fields := make([]Field, len(items))
+	for i := range items {
+		fields[i] = field(&items[i])
+	}
+	return fields
+}

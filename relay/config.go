@@ -1,0 +1,78 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/outbox"
+)
+
+// Forever, as [Config.Retention], turns the sweep off.
+const Forever time.Duration = 1<<63 - 1
+
+// Config tunes a relay. The zero value is ready to use.
+type Config struct {
+	// Schema holds inorder's tables. The default is "inorder".
+	Schema string
+	// Topics maps aggregate types to topics; any other type is its own topic.
+	// All replicas must agree, or consumers would see gaps.
+	Topics map[string]string
+	// Logger defaults to slog.Default(). Payloads are never logged.
+	Logger *slog.Logger
+
+	// MaxInFlight limits the events that await the broker's answer. The default is 10,000.
+	MaxInFlight int
+	// AckTimeout is how long an event may await that answer before its aggregate
+	// is held, to be tried again. The default is 10 s.
+	AckTimeout time.Duration
+	// MaxAttempts is the number of refusals that makes a dead letter. The default is 5.
+	MaxAttempts int
+	// IdlePoll is the longest pause between looks for new events. The default is 200 ms.
+	IdlePoll time.Duration
+
+	// Retention is how long an event is kept after it was published. The default is 7 days.
+	Retention time.Duration
+	// Archive, if set, is given events before the sweep deletes them. They stay
+	// if it fails. It may see an event twice, and in any order.
+	Archive func(ctx context.Context, events []outbox.Event) error
+	// ReconcileEvery is how often all retained events are compared with the
+	// cursors. The default is 6 hours.
+	ReconcileEvery time.Duration
+}
+
+// withDefaults checks c and fills in its zero values.
+func (c Config) withDefaults() (Config, error) {
+	var problems []error
+	if err := pg.Schema(c.Schema).Validate(); err != nil {
+		problems = append(problems, fmt.Errorf("relay: Config.Schema: %w", err))
+	}
+	for aggregateType, topic := range c.Topics {
+		if aggregateType == "" || topic == "" {
+			problems = append(problems, fmt.Errorf("relay: Config.Topics maps %q to %q; neither may be empty", aggregateType, topic))
+		}
+	}
+	c.Topics = maps.Clone(c.Topics)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	problems = append(problems,
+		setDefault("MaxInFlight", &c.MaxInFlight, 10_000),
+		setDefault("AckTimeout", &c.AckTimeout, 10*time.Second),
+		setDefault("MaxAttempts", &c.MaxAttempts, 5),
+		setDefault("IdlePoll", &c.IdlePoll, 200*time.Millisecond),
+		setDefault("Retention", &c.Retention, 7*24*time.Hour),
+		setDefault("ReconcileEvery", &c.ReconcileEvery, 6*time.Hour))
+	return c, errors.Join(problems...)
+}
+
+func setDefault[T int | time.Duration](name string, field *T, value T) error {
+	if *field < 0 {
+		return fmt.Errorf("relay: Config.%s is %v; it must not be negative", name, *field)
+	}
+	*field = cmp.Or(*field, value)
+	return nil
+}
