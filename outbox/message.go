@@ -105,11 +105,13 @@ func FromMessage(msg *message.Message) (Event, error) {
 	}
 
 	var err error
-	// 63 bits less one, so that the version after it is a bigint too.
+	// Below 2^62, as in append, so that adding to a version cannot overflow.
 	if e.Version, err = strconv.ParseInt(version, 10, 63); err != nil || e.Version < 1 {
 		return Event{}, badHeader(HeaderVersion, fmt.Sprintf("is %.40q, not a whole number from 1", version))
 	}
-	if e.CreatedAt, err = time.Parse(time.RFC3339Nano, createdAt); err != nil {
+	e.CreatedAt, err = time.Parse(time.RFC3339Nano, createdAt)
+	e.CreatedAt = e.CreatedAt.UTC().Truncate(time.Microsecond) // As PostgreSQL will store it.
+	if year := e.CreatedAt.Year(); err != nil || year < 1 || year > 9999 {
 		return Event{}, badHeader(HeaderCreatedAt, fmt.Sprintf("is %.40q, not an RFC 3339 time", createdAt))
 	}
 	return e, nil

@@ -1,0 +1,163 @@
+package store_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/outbox"
+)
+
+func TestMain(m *testing.M) { testharness.Main(m) }
+
+var order1 = outbox.Aggregate{Type: "order", ID: "1"}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func openStore(t *testing.T) (*inordertest.DB, *store.Store) {
+	t.Helper()
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	s, err := store.Open(t.Context(), db.Pool, pg.Schema(db.Schema))
+	check(t, err)
+	return db, s
+}
+
+func wantState(t *testing.T, s *store.Store, next int64, hold cursor.Hold) {
+	t.Helper()
+	got, err := s.States(t.Context(), []outbox.Aggregate{order1})
+	check(t, err)
+	if diff := cmp.Diff([]store.State{{Aggregate: order1, Cursor: cursor.Cursor{Next: next}, Hold: hold}}, got); diff != "" {
+		t.Fatalf("state (-want +got):\n%s", diff)
+	}
+}
+
+func advanceTo(aggregate outbox.Aggregate, next int64) store.Advance {
+	return store.Advance{Aggregate: aggregate, Cursor: cursor.Cursor{Next: next}, Oldest: time.Now()}
+}
+
+func raise(version int64, hold cursor.Hold) store.Changes {
+	return store.Changes{Raises: []store.Raise{{Aggregate: order1, Version: version, Hold: hold}}}
+}
+
+func TestCursorsOnlyRise(t *testing.T) {
+	_, s := openStore(t)
+	for _, next := range []int64{3, 9, 5} {
+		check(t, s.Save(t.Context(), store.Changes{Advances: []store.Advance{advanceTo(order1, next)}}))
+	}
+	wantState(t, s, 9, cursor.Hold{Reason: cursor.Behind})
+}
+
+func TestAHoldKeepsItsTroubleUntilTheVersionMoves(t *testing.T) {
+	_, s := openStore(t)
+	dead := cursor.Hold{Through: 4, Reason: cursor.DeadLetter, Attempts: 5, LastError: "too large"}
+	check(t, s.Save(t.Context(), raise(2, dead)))
+	check(t, s.Save(t.Context(), raise(2, cursor.Hold{Through: 7, Reason: cursor.Behind})))
+	check(t, s.Save(t.Context(), raise(1, cursor.Hold{Through: 1, Reason: cursor.Unavailable}))) // from a stale relay
+	dead.Through = 7
+	wantState(t, s, 1, dead)
+
+	check(t, s.Save(t.Context(), raise(3, cursor.Hold{Through: 4, Reason: cursor.Behind})))
+	wantState(t, s, 1, cursor.Hold{Through: 7, Reason: cursor.Behind})
+}
+
+func TestAHoldThatIsBeingRaisedIsNotReleased(t *testing.T) {
+	db, s := openStore(t)
+	check(t, s.Save(t.Context(), raise(1, cursor.Hold{Through: 4, Reason: cursor.Behind})))
+	other, err := db.Pool.Begin(t.Context())
+	check(t, err)
+	_, err = other.Exec(t.Context(), `UPDATE holds SET through = 9`)
+	check(t, err)
+
+	passed := []store.Advance{advanceTo(order1, 5)}
+	check(t, s.Save(t.Context(), store.Changes{Advances: passed, Releases: passed}))
+	check(t, other.Commit(t.Context()))
+	check(t, s.Save(t.Context(), store.Changes{Releases: passed}))
+	wantState(t, s, 5, cursor.Hold{Through: 9, Reason: cursor.Behind})
+
+	check(t, s.Save(t.Context(), store.Changes{Releases: []store.Advance{advanceTo(order1, 10)}}))
+	wantState(t, s, 5, cursor.Hold{Reason: cursor.Behind})
+}
+
+func TestRelaysSavingTheSameAggregatesDoNotDeadlock(t *testing.T) {
+	_, s := openStore(t)
+	var relays errgroup.Group
+	for range 3 {
+		relays.Go(func() error {
+			for round := range int64(5) {
+				var changes store.Changes
+				for _, id := range rand.Perm(2000) {
+					changes.Advances = append(changes.Advances, advanceTo(outbox.Aggregate{Type: "order", ID: fmt.Sprint(id)}, round+2))
+				}
+				if err := s.Save(t.Context(), changes); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	check(t, relays.Wait())
+}
+
+func TestShardsAreSharedEvenlyAmongAbleReplicas(t *testing.T) {
+	_, s := openStore(t)
+	// share lets each replica renew and shed a few times, and returns how many shards each ends with.
+	share := func(stalled map[string]bool, replicas ...string) (counts []int) {
+		var owned []store.Shard
+		for range 3 {
+			counts, owned = nil, nil
+			for _, replica := range replicas {
+				lease, err := s.Renew(t.Context(), replica, time.Hour, stalled[replica])
+				check(t, err)
+				check(t, s.Release(t.Context(), replica, lease.Shards[min(lease.Quota, len(lease.Shards)):]))
+				counts, owned = append(counts, len(lease.Shards)), append(owned, lease.Shards...)
+			}
+		}
+		if slices.Sort(owned); len(slices.Compact(owned)) != store.Shards {
+			t.Errorf("owned shards: %v", owned)
+		}
+		return counts
+	}
+	got := [][]int{
+		share(nil, "a"),
+		share(nil, "a", "b", "c"),
+		share(map[string]bool{"b": true}, "a", "b", "c"),
+		share(map[string]bool{"a": true, "b": true, "c": true}, "a", "b", "c"),
+	}
+	check(t, s.Leave(t.Context(), "a"))
+	_, err := s.Renew(t.Context(), "b", -time.Second, false) // Its lease has run out.
+	check(t, err)
+	got = append(got, share(nil, "c"))
+	if diff := cmp.Diff([][]int{{32}, {11, 11, 10}, {16, 0, 16}, {11, 11, 10}, {32}}, got); diff != "" {
+		t.Errorf("shards per replica (-want +got):\n%s", diff)
+	}
+}
+
+func TestSpansCoverWhatBecameVisible(t *testing.T) {
+	t.Parallel()
+	var before, after store.Snapshot
+	check(t, before.Scan("10:20:10,12,13,19"))
+	check(t, after.Scan("10:25:10,22"))
+	want := []store.Span{{Shard: 3, After: store.Mark{Xid: 12}, Until: 14}, {Shard: 3, After: store.Mark{Xid: 19}, Until: 25}}
+	if diff := cmp.Diff(want, before.SpansTo(after, 3)); diff != "" {
+		t.Errorf("spans (-want +got):\n%s", diff)
+	}
+	if got := after.Below(21).String(); got != "10:21:10" {
+		t.Errorf("below 21: %s", got)
+	}
+}
