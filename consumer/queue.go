@@ -1,0 +1,143 @@
+package consumer
+
+import (
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/inorder/inorder/outbox"
+)
+
+// A full queue takes no more from the broker.
+const (
+	maxQueued      = 16384
+	maxQueuedBytes = 64 << 20
+)
+
+// lane holds one aggregate's deliveries, by version. One worker has it at a time.
+type lane struct {
+	aggregate outbox.Aggregate
+	pending   []*delivery
+}
+
+// queue makes the events of an aggregate wait their turn in memory, and forms
+// the groups that share a transaction.
+type queue struct {
+	maxBatch int
+
+	mu         sync.Mutex
+	work, room sync.Cond
+	lanes      map[outbox.Aggregate]*lane
+	// ready are the lanes that no worker has, oldest first.
+	ready        []*lane
+	count, bytes int
+	closed       bool
+}
+
+func newQueue(maxBatch int) *queue {
+	q := &queue{maxBatch: maxBatch, lanes: map[outbox.Aggregate]*lane{}}
+	q.work.L, q.room.L = &q.mu, &q.mu
+	return q
+}
+
+func (q *queue) isFull() bool { return q.count >= maxQueued || q.bytes >= maxQueuedBytes }
+
+// full reports whether the queue has reached its bounds.
+func (q *queue) full() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.isFull()
+}
+
+// put adds a delivery. If told to wait, it first waits for room.
+func (q *queue) put(d *delivery, wait bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for wait && q.isFull() && !q.closed {
+		q.room.Wait()
+	}
+	if q.closed {
+		return
+	}
+	q.count++
+	q.bytes += d.size()
+	l := q.lanes[d.event.Aggregate]
+	if l == nil {
+		l = &lane{aggregate: d.event.Aggregate}
+		q.lanes[l.aggregate] = l
+		q.ready = append(q.ready, l)
+		q.work.Signal()
+	}
+	i := sort.Search(len(l.pending), func(i int) bool { return l.pending[i].event.Version > d.event.Version })
+	l.pending = slices.Insert(l.pending, i, d)
+}
+
+// take waits for a group of one route, sorted, and the lanes that it came from.
+// It returns nothing once the queue is closed.
+func (q *queue) take() (group []*delivery, lanes []*lane) {
+	q.mu.Lock()
+	for len(q.ready) == 0 && !q.closed {
+		q.work.Wait()
+	}
+	if q.closed {
+		q.mu.Unlock()
+		return nil, nil
+	}
+	route, limit, bytes := q.ready[0].pending[0].route, 1, 0
+	if route.batched {
+		limit = q.maxBatch
+	}
+	hasRoom := func() bool { return len(group) < limit && bytes < maxBatchBytes }
+
+	// Lanes of other routes keep their places. Looking at a bounded number of
+	// them keeps the work in proportion to the batch.
+	var passed []*lane
+	seen := 0
+	for ; seen < len(q.ready) && len(passed) < limit && hasRoom(); seen++ {
+		l := q.ready[seen]
+		if l.pending[0].route != route {
+			passed = append(passed, l)
+			continue
+		}
+		lanes = append(lanes, l)
+		for len(l.pending) > 0 && l.pending[0].route == route && hasRoom() {
+			group = append(group, l.pending[0])
+			bytes += l.pending[0].size()
+			l.pending[0], l.pending = nil, l.pending[1:]
+		}
+	}
+	clear(q.ready[:seen])
+	q.ready = q.ready[seen-len(passed):]
+	copy(q.ready, passed)
+	q.mu.Unlock()
+
+	slices.SortStableFunc(group, func(a, b *delivery) int { return a.compare(b.entry) })
+	return group, lanes
+}
+
+// release gives back what take returned.
+func (q *queue) release(group []*delivery, lanes []*lane) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, d := range group {
+		q.count--
+		q.bytes -= d.size()
+	}
+	q.room.Signal()
+	for _, l := range lanes {
+		if len(l.pending) == 0 {
+			delete(q.lanes, l.aggregate)
+			continue
+		}
+		q.ready = append(q.ready, l)
+		q.work.Signal()
+	}
+}
+
+func (q *queue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.work.Broadcast()
+	q.room.Broadcast()
+}
