@@ -1,0 +1,124 @@
+package inordertest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/migrations"
+)
+
+// TB is what this package needs of a test. *testing.T, *testing.B and *rapid.T all have it.
+type TB interface {
+	Helper()
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+}
+
+// A DB is a migrated schema that belongs to one test.
+type DB struct {
+	// Pool has Schema as its search_path, so the tables that a test creates are private too.
+	Pool *pgxpool.Pool
+	// Schema is the name to give to the outbox, relays and consumers under test.
+	Schema string
+	// URL connects as Pool does, search_path included.
+	URL string
+}
+
+// setupTimeout allows for downloading PostgreSQL.
+const setupTimeout = 5 * time.Minute
+
+// NewDB creates and migrates a fresh schema, and drops it when the test ends.
+//
+// It uses DATABASE_URL if that is set. Otherwise the tests of one process share a private PostgreSQL on loopback,
+// which goes away with the process. No TestMain is needed.
+func NewDB(t TB) *DB {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), setupTimeout)
+	defer cancel()
+	url, err := localpg.SharedURL(ctx)
+	if err != nil {
+		t.Fatalf("inordertest: %v", err)
+	}
+	return NewDBAt(t, url)
+}
+
+// NewDBAt is NewDB on a server of the caller's, such as a container. The server must still be up at cleanup.
+func NewDBAt(t TB, url string) *DB {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), setupTimeout)
+	defer cancel()
+
+	db := &DB{Schema: "test_" + strings.ToLower(rand.Text()[:16])}
+	db.URL = withSearchPath(url, db.Schema)
+	config, err := pgxpool.ParseConfig(db.URL)
+	if err != nil {
+		t.Fatalf("inordertest: %v", err)
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		config.MaxConns = 24 // the default of 4 deadlocks tests that hold several transactions open
+	}
+	config.ConnConfig.RuntimeParams["application_name"] = db.Schema
+	if db.Pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
+		t.Fatalf("inordertest: %v", err)
+	}
+	if err := migrations.Up(ctx, db.Pool, db.Schema); err != nil {
+		db.Pool.Close()
+		t.Fatalf("inordertest: migrate: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := db.drop(); err != nil {
+			t.Fatalf("inordertest: clean up schema %s: %v", db.Schema, err)
+		}
+	})
+	return db
+}
+
+func withSearchPath(url, schema string) string {
+	separator := " " // the keyword=value form
+	if strings.HasPrefix(url, "postgres://") || strings.HasPrefix(url, "postgresql://") {
+		separator = "?"
+		if strings.Contains(url, "?") {
+			separator = "&"
+		}
+	}
+	return url + separator + "search_path=" + schema
+}
+
+// drop must not hang on a transaction that a failed test left open, or the failure would never be shown.
+func (db *DB) drop() error {
+	closed := make(chan struct{})
+	go func() {
+		db.Pool.Close()
+		close(closed)
+	}()
+	var leak error
+	select {
+	case <-closed:
+	case <-time.After(closeTimeout):
+		leak = fmt.Errorf("%d connections are still in use: end every transaction and stop every relay first",
+			db.Pool.Stat().AcquiredConns())
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	conn, err := pgx.ConnectConfig(ctx, db.Pool.Config().ConnConfig)
+	if err != nil {
+		return errors.Join(leak, err)
+	}
+	defer conn.Close(ctx)
+	_, killErr := conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE application_name = $1::text AND usename = session_user AND pid <> pg_backend_pid()`, db.Schema)
+	_, err = conn.Exec(ctx, "DROP SCHEMA IF EXISTS "+pgx.Identifier{db.Schema}.Sanitize()+" CASCADE")
+	return errors.Join(leak, killErr, err)
+}
+
+// closeTimeout exceeds the 15 s for which pgx may wait on a connection whose query was cancelled.
+const closeTimeout = 20 * time.Second

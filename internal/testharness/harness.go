@@ -1,0 +1,113 @@
+// Package testharness starts servers, runs child processes and injects network faults.
+//
+// Functions that take a context return errors, and serve programs as well as tests. Those that take a TB fail the
+// test instead, and clean up after it. Everything listens on loopback, and nothing outlives the process.
+package testharness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/testharness/tether"
+)
+
+const (
+	// Patience is how long a test waits for a condition. It is far more than an idle machine needs.
+	Patience = time.Minute
+	// startTimeout allows for downloading a server.
+	startTimeout = 8 * time.Minute
+)
+
+// TB is what this package needs of a test. *testing.T, *testing.B and *rapid.T all have it.
+type TB interface {
+	Helper()
+	Cleanup(func())
+	Fatalf(format string, args ...any)
+}
+
+// Main runs a package's tests, stops the shared servers, checks that no goroutine is left, and exits.
+func Main(m *testing.M, ignore ...goleak.Option) {
+	code := m.Run()
+	err := errors.Join(closeSharedKafka(), localpg.CloseShared())
+	if code == 0 && err == nil {
+		err = findLeaks(ignore)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "testharness:", err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func findLeaks(ignore []goleak.Option) error {
+	http.DefaultClient.CloseIdleConnections() // left by downloading PostgreSQL
+	ignore = append(ignore,
+		// sarama's metrics library starts one ticker per process and has no way to stop it.
+		goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"),
+	)
+	// goleak's own half second is too short for a loaded machine.
+	for deadline := time.Now().Add(20 * time.Second); ; {
+		if err := goleak.Find(ignore...); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// Eventually polls cond until it is true, and fails the test if that takes longer than Patience.
+func Eventually(t TB, what string, cond func() bool) {
+	t.Helper()
+	must(t, "wait for "+what, Patience, func(ctx context.Context) error {
+		return tether.Poll(ctx, func() (bool, error) { return cond(), nil })
+	})
+}
+
+// Postgres starts a PostgreSQL for one test alone, to be stopped, crashed or failed over.
+func Postgres(t TB, opts localpg.Options) *localpg.Server {
+	t.Helper()
+	return start(t, "start PostgreSQL", func(ctx context.Context) (*localpg.Server, error) {
+		return localpg.Start(ctx, opts)
+	})
+}
+
+// PostgresURL returns the URL of the process's shared PostgreSQL, for tests that need no migrated schema.
+func PostgresURL(t TB) (url string) {
+	t.Helper()
+	must(t, "start PostgreSQL", startTimeout, func(ctx context.Context) (err error) {
+		url, err = localpg.SharedURL(ctx)
+		return err
+	})
+	return url
+}
+
+func must(t TB, what string, timeout time.Duration, do func(context.Context) error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if err := do(ctx); err != nil {
+		t.Fatalf("%s: %v", what, err)
+	}
+}
+
+// start opens something that is closed when the test ends.
+func start[T io.Closer](t TB, what string, open func(context.Context) (T, error)) (opened T) {
+	t.Helper()
+	must(t, what, startTimeout, func(ctx context.Context) (err error) {
+		opened, err = open(ctx)
+		return err
+	})
+	t.Cleanup(func() {
+		if err := opened.Close(); err != nil {
+			t.Fatalf("clean up after %q: %v", what, err)
+		}
+	})
+	return opened
+}
