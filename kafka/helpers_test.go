@@ -1,0 +1,187 @@
+package kafka_test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/kafka"
+	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/publish"
+)
+
+func TestMain(m *testing.M) { testharness.Main(m) }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// configFor has the default settings, but notices changes sooner, and never
+// gives up on a broker before the test does.
+func configFor(brokers []string) kafka.Config {
+	settings := kafka.DefaultSarama()
+	settings.Metadata.RefreshFrequency = 200 * time.Millisecond
+	settings.Consumer.Group.Heartbeat.Interval = 200 * time.Millisecond
+	settings.Consumer.Offsets.AutoCommit.Interval = 50 * time.Millisecond
+	settings.Net.ReadTimeout = 10 * testharness.Patience
+	return kafka.Config{Brokers: brokers, Sarama: settings, Logger: slog.New(slog.DiscardHandler)}
+}
+
+func newPublisher(t testing.TB, config kafka.Config) *kafka.Publisher {
+	t.Helper()
+	p, err := kafka.NewPublisher(config)
+	must(t, err)
+	t.Cleanup(func() { must(t, p.Close()) })
+	return p
+}
+
+func newSubscriber(t testing.TB, config kafka.Config, group string) *kafka.Subscriber {
+	t.Helper()
+	s, err := kafka.NewSubscriber(config, group)
+	must(t, err)
+	t.Cleanup(func() { must(t, s.Close()) })
+	return s
+}
+
+func subscribe(t testing.TB, s message.Subscriber, topic string) <-chan *message.Message {
+	t.Helper()
+	messages, err := s.Subscribe(context.Background(), topic)
+	must(t, err)
+	return messages
+}
+
+func receive[T any](t testing.TB, from <-chan T) T {
+	t.Helper()
+	select {
+	case value := <-from:
+		return value
+	case <-time.After(testharness.Patience):
+		t.Fatal("nothing arrived")
+		panic("unreachable")
+	}
+}
+
+// records returns the first events of n aggregates.
+func records(topic string, n, payloadBytes int) []publish.Record {
+	payload, run := make([]byte, payloadBytes), rand.Text()
+	all := make([]publish.Record, n)
+	for i := range all {
+		all[i] = publish.Record{Topic: topic, Event: &outbox.Event{
+			Aggregate: outbox.Aggregate{Type: "order", ID: fmt.Sprint("order-", i)},
+			ID:        fmt.Sprintf("%s-%09d", run, i), Type: "Placed", Version: 1, Payload: payload, CreatedAt: time.Now(),
+		}}
+	}
+	return all
+}
+
+// start sends records, and yields their fates once all are known.
+func start(ctx context.Context, t testing.TB, p publish.Sender, records []publish.Record) <-chan []error {
+	fates, reports := make([]error, len(records)), make([]atomic.Int32, len(records))
+	done := make(chan []error, 1)
+	var reported atomic.Int64
+	p.Send(ctx, records, func(i int, err error) {
+		if reports[i].Add(1) > 1 {
+			t.Errorf("record %d was reported twice", i)
+			return
+		}
+		if fates[i] = err; reported.Add(1) == int64(len(records)) {
+			done <- fates
+		}
+	})
+	return done
+}
+
+func send(t testing.TB, p publish.Sender, records []publish.Record) []error {
+	t.Helper()
+	return receive(t, start(t.Context(), t, p, records))
+}
+
+func confirm(t testing.TB, p publish.Sender, records []publish.Record) {
+	t.Helper()
+	for i, err := range send(t, p, records) {
+		if err != nil {
+			t.Fatalf("record %d: %v", i, err)
+		}
+	}
+}
+
+// faultyKafka is a kfake cluster whose brokers can hang, or cut all connections.
+type faultyKafka struct {
+	*testharness.Cluster
+	brokers []*faultyBroker
+}
+
+func newFaultyKafka(t testing.TB, brokers int) *faultyKafka {
+	k := &faultyKafka{}
+	k.Cluster = testharness.FakeKafka(t, kfake.NumBrokers(brokers), kfake.ListenFn(func(network, addr string) (net.Listener, error) {
+		listener, err := new(net.ListenConfig).Listen(context.Background(), network, addr)
+		k.brokers = append(k.brokers, &faultyBroker{Listener: listener})
+		return k.brokers[len(k.brokers)-1], err
+	}))
+	return k
+}
+
+// topicOn creates a topic of one partition, led by the given broker.
+func (k *faultyKafka) topicOn(t testing.TB, broker int32) string {
+	topic := k.Topic(t, 1, nil)
+	must(t, k.Fake.MoveTopicPartition(topic, 0, broker))
+	return topic
+}
+
+type faultyBroker struct {
+	net.Listener
+	hung, down atomic.Bool
+	swallowed  atomic.Int64 // Bytes that arrived while it hung.
+	conns      sync.Map
+}
+
+func (b *faultyBroker) Accept() (net.Conn, error) {
+	for {
+		conn, err := b.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if b.conns.Store(conn, nil); !b.down.Load() {
+			return faultyConn{conn, b}, nil
+		}
+		_ = conn.Close()
+	}
+}
+
+func (b *faultyBroker) cut() {
+	for conn := range b.conns.Range {
+		_ = conn.(net.Conn).Close()
+	}
+}
+
+func (b *faultyBroker) stop() { b.down.Store(true); b.cut() }
+
+func (b *faultyBroker) restart() { b.hung.Store(false); b.down.Store(false); b.cut() }
+
+type faultyConn struct {
+	net.Conn
+	broker *faultyBroker
+}
+
+func (c faultyConn) Read(p []byte) (int, error) {
+	for {
+		n, err := c.Conn.Read(p)
+		if err != nil || !c.broker.hung.Load() {
+			return n, err
+		}
+		c.broker.swallowed.Add(int64(n))
+	}
+}
