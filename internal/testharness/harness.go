@@ -54,8 +54,8 @@ func findLeaks(ignore []goleak.Option) error {
 		// sarama's metrics library starts one ticker per process and has no way to stop it.
 		goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"),
 	)
-	// goleak's own half second is too short for a loaded machine.
-	for deadline := time.Now().Add(20 * time.Second); ; {
+	// goleak waits half a second, but pgx may take 15 s to give up on a silent connection.
+	for deadline := time.Now().Add(16 * time.Second); ; {
 		if err := goleak.Find(ignore...); err == nil || time.Now().After(deadline) {
 			return err
 		}

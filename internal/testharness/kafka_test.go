@@ -1,7 +1,6 @@
 package testharness_test
 
 import (
-	"fmt"
 	"os"
 	"testing"
 
@@ -10,13 +9,6 @@ import (
 
 	"github.com/inorder/inorder/internal/testharness"
 )
-
-func TestMain(m *testing.M) {
-	if role := os.Getenv("ROLE"); role != "" {
-		fmt.Println(role)
-	}
-	testharness.Main(m)
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -56,4 +48,22 @@ func TestTopicIsCreatedGrownAndReadBack(t *testing.T) {
 	kafka.Grow(t, topic, 4)
 	produce(t, kafka, topic, 3, "c")
 	wantValues(t, kafka, topic, map[int32][]string{0: {"a", "b"}, 3: {"c"}})
+}
+
+func TestThreeRealBrokersOutliveAKillAndAStop(t *testing.T) {
+	if os.Getenv("INORDER_TEST_KAFKA") != "real" {
+		t.Skip("about Apache Kafka itself, which INORDER_TEST_KAFKA=real selects")
+	}
+	t.Parallel()
+	kafka := testharness.RealKafka(t, testharness.KafkaOptions{Brokers: 3})
+	topic := kafka.Topic(t, 1, nil)
+	produce(t, kafka, topic, 0, "before")
+
+	check(t, kafka.Broker(0).Kill(t.Context()))
+	produce(t, kafka, topic, 0, "killed")
+	check(t, kafka.Broker(0).Start(t.Context()))
+
+	check(t, kafka.Broker(1).Stop(t.Context()))
+	produce(t, kafka, topic, 0, "stopped")
+	wantValues(t, kafka, topic, map[int32][]string{0: {"before", "killed", "stopped"}})
 }
