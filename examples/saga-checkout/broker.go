@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/inorder/inorder/internal/testharness/tether"
+	"github.com/inorder/inorder/outbox"
+)
+
+// readTopic returns the events in a topic, each partition's in order.
+func (s *stage) readTopic(ctx context.Context, topic string) (seen []sighting, err error) {
+	err = s.kafka.ReadTopic(ctx, topic, func(record *kgo.Record) {
+		event := sighting{Aggregate: string(record.Key)}
+		for _, header := range record.Headers {
+			if header.Key == outbox.HeaderVersion {
+				event.Version, _ = strconv.ParseInt(string(header.Value), 10, 64) // 0 counts as a stray.
+			}
+		}
+		seen = append(seen, event)
+	})
+	return seen, err
+}
+
+// groups returns the run's consumer groups.
+func (s *stage) groups(ctx context.Context) ([]string, error) {
+	listed, err := s.admin.ListGroups(ctx)
+	return slices.DeleteFunc(listed.Groups(), func(group string) bool { return !strings.HasPrefix(group, s.name+".") }), err
+}
+
+// hasRead reports whether a group has acked every record of a topic, duplicates included.
+func (s *stage) hasRead(ctx context.Context, group, topic string) (bool, error) {
+	ends, err := s.admin.ListEndOffsets(ctx, topic)
+	if err := errors.Join(err, ends.Error()); err != nil {
+		return false, err
+	}
+	acked, err := s.admin.FetchOffsets(ctx, group)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		return false, nil
+	}
+	for partition, end := range ends[topic] {
+		if acked[topic][partition].At < end.Offset && end.Offset > 0 {
+			return false, err
+		}
+	}
+	return err == nil, err
+}
+
+func (s *stage) deleteTopic(ctx context.Context, topic string) error {
+	if _, err := s.admin.DeleteTopic(ctx, topic); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return fmt.Errorf("delete topic %s: %w", topic, err)
+	}
+	return nil
+}
+
+// deleteGroups deletes the run's consumer groups. Killed members never left theirs, so it evicts them first.
+func (s *stage) deleteGroups(ctx context.Context, members []string) error {
+	err := tether.Poll(ctx, func() (bool, error) {
+		groups, err := s.groups(ctx)
+		for _, group := range groups {
+			_, _ = s.admin.LeaveGroup(ctx, kadm.LeaveGroup(group).InstanceIDs(members...)) // Failing that, they time out.
+			if _, err := s.admin.DeleteGroup(ctx, group); err != nil && !errors.Is(err, kerr.NonEmptyGroup) && !errors.Is(err, kerr.GroupIDNotFound) {
+				return false, err
+			}
+		}
+		return len(groups) == 0, err
+	})
+	if err != nil {
+		return fmt.Errorf("delete consumer groups %s.*: %w", s.name, err)
+	}
+	return nil
+}

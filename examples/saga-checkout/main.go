@@ -1,0 +1,88 @@
+// Command saga-checkout runs checkouts through a small shop, kills a relay midway, and audits the result. It needs
+// nothing running. The code to copy is in package shop; this package is the stage around it.
+//
+// See docs/demo.md, or run it with -help.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+)
+
+type options struct {
+	databaseURL, brokers string
+	realKafka            bool
+	chaos, lab           bool
+	orders, runs         int
+	seed                 uint64
+}
+
+func main() {
+	playRoleIfChild()
+	opts, err := parseOptions(os.Args[1:])
+	if err == nil {
+		signal.Ignore(syscall.SIGPIPE) // A closed pager must not prevent the clean-up.
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		err = run(ctx, os.Stdout, opts)
+		stop()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "saga-checkout:", err)
+		os.Exit(1)
+	}
+}
+
+func parseOptions(args []string) (options, error) {
+	opts := options{
+		databaseURL: strings.TrimSpace(os.Getenv("DATABASE_URL")),
+		brokers:     strings.TrimSpace(os.Getenv("KAFKA_BROKERS")),
+	}
+	flags := flag.NewFlagSet("saga-checkout", flag.ExitOnError)
+	flags.BoolVar(&opts.chaos, "chaos", false, "add timeouts, and kill engines, relays and participants at random")
+	flags.BoolVar(&opts.lab, "lab", false, "compare a dual write, a SKIP LOCKED outbox and inorder under crashes")
+	flags.BoolVar(&opts.realKafka, "real-kafka", false, "start Apache Kafka, even if KAFKA_BROKERS is set (needs Java and Maven)")
+	flags.IntVar(&opts.orders, "orders", 0, "how many orders to place (default 200, or 2000 with -chaos)")
+	flags.IntVar(&opts.runs, "runs", 30, "how many times the lab runs each design")
+	flags.Uint64Var(&opts.seed, "seed", 1, "chooses the orders, the kills and the crashes")
+	_ = flags.Parse(args) // It exits on an error.
+	if opts.chaos {
+		opts.orders = cmp.Or(opts.orders, 2000)
+	}
+	opts.orders = cmp.Or(opts.orders, 200)
+
+	switch {
+	case flags.NArg() > 0:
+		return opts, fmt.Errorf("unexpected argument %q; try -help", flags.Arg(0))
+	case opts.chaos && opts.lab:
+		return opts, errors.New("choose one of -chaos and -lab")
+	case opts.orders < 50 || opts.orders > 50_000:
+		return opts, errors.New("-orders must be from 50 to 50000")
+	case opts.runs < 1 || opts.runs > 100:
+		return opts, errors.New("-runs must be from 1 to 100")
+	}
+	return opts, nil
+}
+
+func run(ctx context.Context, out io.Writer, opts options) error {
+	stage := newStage(out)
+	err := stage.open(ctx, opts)
+	switch {
+	case err != nil:
+	case opts.lab:
+		err = runLab(ctx, stage, opts)
+	default:
+		err = runDemo(ctx, stage, opts)
+	}
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	return errors.Join(err, stage.close())
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/examples/saga-checkout/shop"
+	"github.com/inorder/inorder/kafka"
+	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/publish"
+)
+
+// roleVariable makes this program one of the demo's child processes. Its value is a role, as JSON.
+const roleVariable = "INORDER_DEMO_ROLE"
+
+// A role tells a child process which service to run, and where.
+type role struct {
+	Service string
+	Replica int
+
+	Run          string // the stage's name
+	DatabaseURL  string
+	Brokers      []string
+	ProviderAddr string
+	// DieFrom makes a relay kill itself once Kafka has an event of this order, or of a later one.
+	DieFrom string
+}
+
+func (r role) String() string { return fmt.Sprintf("%s-%d", r.Service, r.Replica) }
+
+// playRoleIfChild returns only in the parent. A child runs until it is killed.
+func playRoleIfChild() {
+	value, isChild := os.LookupEnv(roleVariable)
+	if !isChild {
+		return
+	}
+	var r role
+	err := json.Unmarshal([]byte(value), &r)
+	if err == nil {
+		err = r.play(context.Background())
+	}
+	fmt.Fprintln(os.Stderr, r, "stopped:", err)
+	os.Exit(1)
+}
+
+func (r role) shop(pool *pgxpool.Pool) shop.Shop {
+	// A static member that restarts gets its partitions back at once, without waiting for its old session to expire.
+	sarama := kafka.DefaultSarama()
+	sarama.Consumer.Group.InstanceId = r.String()
+	return shop.Shop{
+		Pool:     pool,
+		Schema:   r.Run,
+		Prefix:   r.Run + ".",
+		Kafka:    kafka.Config{Brokers: r.Brokers, Sarama: sarama, MaxInFlight: 32},
+		Payments: shop.Payments{URL: "http://" + r.ProviderAddr},
+	}
+}
+
+func (r role) play(ctx context.Context) error {
+	config, err := poolConfig(r.DatabaseURL, r.Run, 4)
+	if err != nil {
+		return err
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return err
+	}
+	switch s := r.shop(pool); r.Service {
+	case "relay":
+		publisher, err := kafka.NewPublisher(s.Kafka)
+		if err != nil {
+			return err
+		}
+		return s.RunRelay(ctx, tripwire{publisher, r.survives})
+	case "orders":
+		return s.RunOrders(ctx)
+	case "warehouse":
+		return s.RunWarehouse(ctx)
+	case "fraud-desk":
+		return s.RunFraudDesk(ctx)
+	case "books":
+		return s.RunBooks(ctx)
+	case "provider":
+		return provider{pool}.serve(ctx, r.ProviderAddr)
+	default:
+		return fmt.Errorf("no service is called %q", r.Service)
+	}
+}
+
+func (r role) survives(event *outbox.Event) bool {
+	if r.DieFrom == "" || event.Aggregate.Type != shop.OrderType || event.Aggregate.ID < r.DieFrom {
+		return true
+	}
+	if self, err := os.FindProcess(os.Getpid()); err == nil {
+		_ = self.Kill()
+	}
+	return false
+}
+
+// A tripwire finds a relay's worst moment to die: Kafka has the event, and the relay has not heard so.
+type tripwire struct {
+	*kafka.Publisher
+	// survives is called at that moment. If it returns false, the relay never hears.
+	survives func(*outbox.Event) bool
+}
+
+func (t tripwire) Send(ctx context.Context, records []publish.Record, report func(int, error)) {
+	t.Publisher.Send(ctx, records, func(i int, err error) {
+		if err == nil && !t.survives(records[i].Event) {
+			err = errCrashed
+		}
+		report(i, err)
+	})
+}
