@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -28,7 +29,24 @@ func boundTo(ctx context.Context, settings *sarama.Config) *sarama.Config {
 		}
 		return boundSocket{socket, context.AfterFunc(ctx, func() { _ = socket.Close() })}, nil
 	})
+	c.Metadata.Retry.BackoffFunc = backoffUntil(ctx, c.Metadata.Retry.Backoff, c.Metadata.Retry.BackoffFunc)
+	c.Producer.Retry.BackoffFunc = backoffUntil(ctx, c.Producer.Retry.Backoff, c.Producer.Retry.BackoffFunc)
 	return &c
+}
+
+type backoffFunc = func(retries, maxRetries int) time.Duration
+
+// backoffUntil lets sarama use up its retries without sleeping once ctx has ended.
+func backoffUntil(ctx context.Context, fixed time.Duration, custom backoffFunc) backoffFunc {
+	return func(retries, maxRetries int) time.Duration {
+		switch {
+		case ctx.Err() != nil:
+			return 0
+		case custom != nil:
+			return custom(retries, maxRetries)
+		}
+		return fixed
+	}
 }
 
 type contextDialer interface {

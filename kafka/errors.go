@@ -3,6 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 
 	"github.com/IBM/sarama"
@@ -24,6 +25,8 @@ func tooLarge(err error) bool {
 // invalid leaves out a bad checksum and a bad timestamp, which are the fault of
 // the network and of our clock.
 func invalid(err error) bool { return errors.Is(err, sarama.ErrInvalidRecord) }
+
+func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }
 
 // misrouted reports whether fresh metadata may cure err.
 func misrouted(err error) bool {

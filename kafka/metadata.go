@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -78,6 +79,7 @@ func (d *directory) lookup(ctx context.Context, topics []string) (*sarama.Metada
 	}
 	d.conn = nil
 	var failure error
+	deadline := time.After(d.Sarama.Net.ReadTimeout)
 	for failed := 0; failed < len(asked); {
 		select {
 		case a := <-answers:
@@ -87,6 +89,8 @@ func (d *directory) lookup(ctx context.Context, topics []string) (*sarama.Metada
 			}
 			failed++
 			failure = cmp.Or(failure, fmt.Errorf("kafka: no broker answers: %s: %w", a.from.Addr(), a.err))
+		case <-deadline:
+			return nil, cmp.Or(failure, fmt.Errorf("kafka: no broker answers: %w", os.ErrDeadlineExceeded))
 		case <-time.After(hedgeAfter):
 		}
 		askNext()

@@ -224,7 +224,6 @@ func TestCloseDoesNotWaitForABrokerThatNeverAnswers(t *testing.T) {
 	cluster := newFaultyKafka(t, 1)
 	topic, broker := cluster.topicOn(t, 0), cluster.brokers[0]
 	config := configFor(cluster.Brokers())
-	config.Sarama.Metadata.Retry.Max, config.Sarama.Producer.Retry.Max = 0, 0
 	for i := range 100 {
 		p := newPublisher(t, config)
 		if broker.restart(); i%5 == 0 { // Some hang in mid-stream, the rest from the start.

@@ -52,6 +52,7 @@ func (p *parcel) abandoned() bool { return p.call.ctx.Err() != nil }
 
 // finish reports the parcel's fate, unless its context did so first.
 func (p *parcel) finish(err error) {
+	p.Event = nil // A slow sibling keeps the parcel alive.
 	if !p.reported.CompareAndSwap(false, true) {
 		return
 	}

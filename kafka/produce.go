@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -16,12 +15,23 @@ import (
 // run keeps the lane connected and sending until ctx ends. While the broker is
 // down it is probed with connections, so that no record waits on a probe.
 func (l *lane) run(ctx context.Context) {
-	for failures := 0; ctx.Err() == nil; {
+	failures, askLimit := 0, true
+	for ctx.Err() == nil {
 		c := open(ctx, l.addr, l.Sarama)
-		var limit int
-		var err error
-		l.watch(func() { limit, err = l.requestLimit(c) })
-		if err == nil {
+		limit := int(sarama.MaxRequestSize) // The same as a broker's default.
+		var err, askErr error
+		l.watch(func() {
+			if _, err = c.Connected(); err == nil && askLimit {
+				limit, askErr = l.requestLimit(c, limit)
+			}
+		})
+		askLimit = true
+		switch {
+		case timedOut(askErr):
+			err = askErr
+		case askErr != nil:
+			askLimit = false // Not every broker or proxy takes the question, and we can do without.
+		case err == nil:
 			failures = 0
 			l.mark(func() { l.down = nil })
 			err = l.serve(ctx, c, limit)
@@ -36,21 +46,13 @@ func (l *lane) run(ctx context.Context) {
 	l.mark(func() { l.down = l.explain(sarama.ErrBrokerNotAvailable) })
 }
 
-// requestLimit waits for the connection, and returns the largest request that it
-// carries. A broker cuts the connection on a larger one, which would look like
-// an outage for ever.
-func (l *lane) requestLimit(c *conn) (int, error) {
-	if _, err := c.Connected(); err != nil {
-		return 0, err
-	}
+// requestLimit lowers limit to the largest request that the broker takes. It cuts
+// the connection on a larger one, which would look like an outage for ever.
+func (l *lane) requestLimit(c *conn, limit int) (int, error) {
 	const setting = "socket.request.max.bytes"
-	limit := int(sarama.MaxRequestSize) // The same as a broker's default.
 	response, err := c.DescribeConfigs(&sarama.DescribeConfigsRequest{Version: 1, Resources: []*sarama.ConfigResource{
 		{Type: sarama.BrokerResource, Name: strconv.Itoa(int(l.id)), ConfigNames: []string{setting}},
 	}})
-	if errors.Is(err, sarama.ErrUnsupportedVersion) {
-		return limit, nil
-	}
 	if err != nil {
 		return 0, err
 	}
@@ -92,7 +94,7 @@ func (l *lane) serve(ctx context.Context, c *conn, limit int) error {
 		l.watch(func() { response, err = c.Produce(request) })
 		enc.reset()
 
-		hung := errors.Is(err, os.ErrDeadlineExceeded)
+		hung := timedOut(err)
 		for _, b := range batches {
 			switch {
 			case hung:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/IBM/sarama"
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -90,6 +91,19 @@ func TestRecordPastTheBrokersRequestLimitIsRefused(t *testing.T) {
 	sent := records(cluster.Topic(t, 3, nil), 100, 20_000)
 	sent[5].Event.Payload = make([]byte, 300_000)
 	wantRefused(t, send(t, newPublisher(t, configFor(cluster.Brokers())), sent), 5)
+}
+
+func TestBrokerThatWillNotTellItsLimitIsStillUsed(t *testing.T) {
+	t.Parallel()
+	cluster := testharness.FakeKafka(t)
+	topic, config := cluster.Topic(t, 1, nil), configFor(cluster.Brokers())
+	cluster.Fake.ControlKey(kmsg.DescribeConfigs.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.Fake.KeepControl()
+		return nil, errors.New("cut the connection"), true
+	})
+	confirm(t, newPublisher(t, config), records(topic, 1, 1))
+	config.Sarama.Version = sarama.V1_0_0_0 // Too old to ask.
+	confirm(t, newPublisher(t, config), records(topic, 1, 1))
 }
 
 func TestInvalidRecordsAreFoundByHalving(t *testing.T) {
