@@ -96,7 +96,9 @@ CREATE TABLE inorder.relays (
     started_at timestamptz NOT NULL DEFAULT now(),
     expires_at timestamptz NOT NULL,
     -- Its broker confirms nothing, so it leaves the shards to any replica that does better.
-    stalled    boolean     NOT NULL
+    stalled    boolean     NOT NULL,
+    -- Its mapping of aggregate types to topics, on which all replicas must agree.
+    topics     jsonb       NOT NULL DEFAULT '{}'
 );
 
 CREATE TABLE inorder.shards (
@@ -245,4 +247,18 @@ BEGIN
         END IF;
         -- Another transaction took the version first. Try the one after.
     END LOOP;
+END $$;
+
+-- When the last notification was sent, in milliseconds. A sequence, because all
+-- transactions see it change at once and none waits for another.
+CREATE SEQUENCE inorder.notified;
+
+-- Wakes listening relays when the caller commits. NOTIFY holds a cluster-wide
+-- lock through the commit, so it is skipped while relays are awake anyway.
+CREATE FUNCTION inorder.notify() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    ms bigint := date_part('epoch', clock_timestamp()) * 1000;
+BEGIN
+    PERFORM setval(tableoid, ms), pg_notify('inorder', '') FROM inorder.notified WHERE abs(ms - last_value) >= 20;
 END $$;

@@ -32,6 +32,9 @@ type Outbox struct {
 	// MaxEventBytes limits payload and headers together. The default, 1,000,000,
 	// fits Kafka's default limit. Raise the topic's limit before this one.
 	MaxEventBytes int
+	// Notify makes a commit wake idle relays that listen, in any process. Only one
+	// transaction in each 20 ms pays for a notification.
+	Notify bool
 }
 
 // Append is [Outbox.Append] on the zero Outbox.
@@ -119,7 +122,10 @@ func (o Outbox) statement(e Event) (sql string, args []any, err error) {
 			return "", nil, fmt.Errorf("%w: headers: %w", ErrInvalid, err)
 		}
 	}
-	return schema.SQL(appendSQL), []any{
+	if sql = appendSQL; o.Notify {
+		sql += ` FROM inorder.notify()`
+	}
+	return schema.SQL(sql), []any{
 		e.Aggregate.Type, e.Aggregate.ID, e.Type, e.Payload, e.Version, string(headers), e.ID, o.MaxEventBytes,
 	}, nil
 }

@@ -16,6 +16,19 @@ import (
 // Forever, as [Config.Retention], turns the sweep off.
 const Forever time.Duration = 1<<63 - 1
 
+// Source is how a relay finds new events. Replicas may differ in it, and
+// change it at any restart.
+type Source string
+
+// The sources.
+const (
+	// Poll queries the event table. It needs nothing of the server.
+	Poll Source = "poll"
+	// WAL follows logical replication, which finds events sooner. It needs
+	// wal_level = logical, a role with REPLICATION and a direct connection.
+	WAL Source = "wal"
+)
+
 // Config tunes a relay. The zero value is ready to use.
 type Config struct {
 	// Schema holds inorder's tables. The default is "inorder".
@@ -25,6 +38,12 @@ type Config struct {
 	Topics map[string]string
 	// Logger defaults to slog.Default(). Payloads are never logged.
 	Logger *slog.Logger
+
+	// Source defaults to [Poll].
+	Source Source
+	// Listen has an idle relay woken by appends that notify; see
+	// [outbox.Outbox.Notify]. It takes one more connection, a direct one.
+	Listen bool
 
 	// MaxInFlight limits the events that await the broker's answer. The default is 10,000.
 	MaxInFlight int
@@ -56,6 +75,9 @@ func (c Config) withDefaults() (Config, error) {
 		if aggregateType == "" || topic == "" {
 			problems = append(problems, fmt.Errorf("relay: Config.Topics maps %q to %q; neither may be empty", aggregateType, topic))
 		}
+	}
+	if c.Source = cmp.Or(c.Source, Poll); c.Source != Poll && c.Source != WAL {
+		problems = append(problems, fmt.Errorf("relay: Config.Source is %q; it must be %q or %q", c.Source, Poll, WAL))
 	}
 	c.Topics = maps.Clone(c.Topics)
 	c.Logger = cmp.Or(c.Logger, slog.Default())

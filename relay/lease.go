@@ -26,7 +26,7 @@ func (t *term) renew(ctx context.Context) error {
 	if !isDue(t.renewAt) {
 		return nil
 	}
-	lease, err := t.db.Renew(ctx, t.id, leaseTerm, t.courier.stall() != nil)
+	lease, err := t.db.Renew(ctx, t.id, leaseTerm, t.courier.stall() != nil, t.config.Topics)
 	if err != nil {
 		return err
 	}
@@ -67,6 +67,7 @@ func (t *term) take(ctx context.Context, shards []store.Shard) error {
 		}
 	}
 	t.shards = append(t.shards, shards...)
+	t.follower.fallBehind()
 	t.pollAt, t.retryAt, t.lastEvent = time.Time{}, time.Time{}, time.Now()
 	t.config.Logger.Info("took shards", "shards", shards, "restored", len(t.rebuilds))
 	return nil
@@ -86,7 +87,7 @@ func (t *term) rebuild(ctx context.Context) error {
 	if r.Done {
 		t.rebuilds = t.rebuilds[1:]
 		t.source.add(r.Position)
-		t.courier.with(func(w *window) { w.admit(nil, nil, positions{r.Position.Shard: r.Position.Snapshot}) })
+		return t.admit(ctx, nil, func() progress { return progress{positions: positions{r.Position.Shard: r.Position.Snapshot}} })
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/wal"
 	"github.com/inorder/inorder/publish"
 )
 
@@ -39,6 +40,7 @@ type Relay struct {
 	pool    *pgxpool.Pool
 	config  Config
 	courier *courier
+	woken   signal
 
 	running atomic.Bool
 	// renewed is when the lease was last renewed, and trouble is the database
@@ -61,20 +63,26 @@ func New(pool *pgxpool.Pool, publisher message.Publisher, config Config) (*Relay
 	host, _ := os.Hostname() // It only helps operators to find the replica.
 	id := fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text())
 	config.Logger = config.Logger.With("relay", id)
-	return &Relay{id: id, pool: pool, config: config, courier: newCourier(config, publish.SenderOf(publisher))}, nil
+	return &Relay{
+		id: id, pool: pool, config: config, courier: newCourier(config, publish.SenderOf(publisher)), woken: make(signal, 1),
+	}, nil
 }
 
 // Run publishes until ctx ends. Then it hands its shards over and returns nil,
 // within 5 seconds. It closes neither the pool nor the publisher.
 //
 // Run returns an error only if it cannot start: the database is out of reach,
-// is a standby, or has the wrong schema. Later it outlasts every failure.
+// is a standby, has the wrong schema, or is not set up for the source.
+// Later it outlasts every failure.
 func (r *Relay) Run(ctx context.Context) error {
 	if !r.running.CompareAndSwap(false, true) {
 		return errors.New("relay: already running")
 	}
 	defer r.running.Store(false)
 	t, err := r.begin(ctx)
+	if err == nil && r.config.Source == WAL {
+		err = wal.Prepare(ctx, r.pool, t.db, pg.Schema(r.config.Schema))
+	}
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // Being stopped while starting is a clean stop too.
@@ -88,6 +96,9 @@ func (r *Relay) Run(ctx context.Context) error {
 	var background sync.WaitGroup
 	background.Go(func() { r.courier.run(sending) })
 	background.Go(func() { r.doChores(ctx) })
+	if r.config.Listen {
+		background.Go(func() { r.listen(ctx) })
+	}
 
 	if t = r.serve(ctx, t); t != nil {
 		goodbye, cancel := context.WithTimeout(sending, landingTime+goodbyeTimeout)
@@ -95,6 +106,7 @@ func (r *Relay) Run(ctx context.Context) error {
 			r.config.Logger.Warn("could not hand over; the lease will run out instead", "error", err)
 		}
 		cancel()
+		t.follower.close()
 	}
 	stopSending()
 	background.Wait()
@@ -127,13 +139,16 @@ func (r *Relay) serve(ctx context.Context, t *term) *term {
 			failures = 0
 			r.trouble.Store(nil)
 			t.rest(ctx)
-		case errors.Is(err, errShardsChanged):
-			t = nil
 		case errors.Is(err, store.ErrNewEpoch):
 			r.config.Logger.Warn("starting over from the stored cursors", "cause", err)
+			fallthrough
+		case errors.Is(err, errShardsChanged):
+			t.follower.close()
 			t = nil
 		default:
-			failures++
+			if failures++; t != nil {
+				t.follower.close() // A server that shuts down waits for streams that are not confirmed.
+			}
 			r.trouble.Store(&err)
 			r.config.Logger.Error("database failed; retrying", "error", err, "failures", failures)
 			retry.Sleep(ctx, retry.Delay(failures, firstReconnect, longestReconnect))

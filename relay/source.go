@@ -85,3 +85,17 @@ func (s *source) advance(page store.Page) positions {
 	}
 	return moved
 }
+
+// passed reports whether every transaction below xid has been read.
+func (s *source) passed(xid int64) bool {
+	return !slices.ContainsFunc(s.scans, func(sc *scan) bool { return sc.position.Xmin() < xid })
+}
+
+// jump moves every scan to a snapshot whose events have come by another way.
+func (s *source) jump(to store.Snapshot) positions {
+	moved := positions{}
+	for _, sc := range s.scans {
+		*sc, moved[sc.shard] = scan{shard: sc.shard, position: to}, to
+	}
+	return moved
+}

@@ -7,12 +7,9 @@ import (
 
 	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/outbox"
 )
 
 const (
-	// busyPoll is the shortest pause between looks for new events, unless a page was full.
-	busyPoll = 5 * time.Millisecond
 	// Finished aggregates are saved this often; busy ones and positions, more rarely.
 	saveEvery    = 100 * time.Millisecond
 	saveAllEvery = time.Second
@@ -31,15 +28,17 @@ type term struct {
 	db       *store.Store
 	shards   []store.Shard
 	source   source
+	follower follower
 	rebuilds []*store.Reconciliation
 	// unsaved is kept until a save succeeds.
-	unsaved *store.Changes
+	unsaved    *store.Changes
+	unsavedLSN store.LSN
 
 	// When each job is next due.
 	renewAt, saveAt, saveAllAt, pollAt, retryAt time.Time
 	// moreBehind means that the last look at the holds found work, so there may be more.
-	moreBehind          bool
-	lastEvent, warnedAt time.Time
+	moreBehind                    bool
+	polledAt, lastEvent, warnedAt time.Time
 }
 
 // pass does each job that is due, once.
@@ -67,9 +66,15 @@ func (t *term) rest(ctx context.Context) {
 			due = append(due, time.Time{})
 		}
 	})
+	woken := t.woken
+	if !t.pollAt.After(t.polledAt.Add(wokenPoll)) {
+		woken = nil // It could not make the next poll any sooner.
+	}
 	select {
-	case <-time.After(time.Until(slices.MinFunc(due, time.Time.Compare))):
+	case <-time.After(time.Until(earliest(due...))):
 	case <-t.courier.answered:
+	case <-woken:
+		t.pollSoon()
 	case <-ctx.Done():
 	}
 }
@@ -80,35 +85,9 @@ func ask[T any](t *term, question func(*window) T) (answer T) {
 	return answer
 }
 
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
+
 func isDue(at time.Time) bool { return !time.Now().Before(at) }
-
-// poll offers the source's next page to the window.
-func (t *term) poll(ctx context.Context) error {
-	if !isDue(t.pollAt) || !ask(t, (*window).hasRoomForStreams) {
-		return nil
-	}
-	started := time.Now()
-	page, err := t.source.read(ctx, t.db)
-	if err != nil {
-		return err
-	}
-	states, err := t.db.States(ctx, ask(t, func(w *window) []outbox.Aggregate { return w.strangers(page.Rows) }))
-	if err != nil {
-		return err
-	}
-	moved := t.source.advance(page)
-	t.courier.with(func(w *window) { w.admit(page.Rows, states, moved) })
-
-	if len(page.Rows) > 0 {
-		t.lastEvent = started
-	}
-	t.pollAt = started
-	if !page.Full {
-		// The longer nothing has come, the less likely that something is about to.
-		t.pollAt = started.Add(min(max(started.Sub(t.lastEvent)/10, busyPoll), t.config.IdlePoll))
-	}
-	return nil
-}
 
 // catchUp reads by key for the aggregates that are owed events.
 func (t *term) catchUp(ctx context.Context) error {
@@ -155,11 +134,7 @@ func (t *term) adopt(ctx context.Context) error {
 	return nil
 }
 
-func (t *term) retrySoon() {
-	if soon := time.Now().Add(retryEvery); soon.Before(t.retryAt) {
-		t.retryAt = soon
-	}
-}
+func (t *term) retrySoon() { t.retryAt = earliest(t.retryAt, time.Now().Add(retryEvery)) }
 
 func (t *term) saveIfDue(ctx context.Context) error {
 	if t.unsaved == nil && !isDue(t.saveAt) && ask(t, func(w *window) int { return w.dirtied }) < store.PageRows {
@@ -173,7 +148,8 @@ func (t *term) save(ctx context.Context, all bool) error {
 	if err := t.saveUnsaved(ctx); err != nil {
 		return err
 	}
-	changes := ask(t, func(w *window) store.Changes { return w.collect(all) })
+	var changes store.Changes
+	t.courier.with(func(w *window) { changes, t.unsavedLSN = w.collect(all) })
 	changes.Owner, t.unsaved = t.id, &changes
 	t.saveAt = time.Now().Add(saveEvery)
 	if all {
@@ -189,6 +165,9 @@ func (t *term) saveUnsaved(ctx context.Context) error {
 			return err
 		}
 		t.unsaved = nil
+		if stream := t.follower.stream; stream != nil {
+			stream.Confirm(t.unsavedLSN)
+		}
 	}
 	return nil
 }

@@ -47,7 +47,13 @@ type window struct {
 // earlier pages are settled: each event confirmed, or covered by a hold.
 type page struct {
 	unsettled int
+	progress
+}
+
+// progress is how far a read took its source.
+type progress struct {
 	positions positions
+	lsn       store.LSN
 }
 
 func newWindow(maxAttempts int) *window {
@@ -72,14 +78,14 @@ func (w *window) strangers(rows []*store.Row) []outbox.Aggregate {
 }
 
 // admit takes a page from the source, with the stored states of its strangers.
-func (w *window) admit(rows []*store.Row, states []store.State, moved positions) {
-	if len(rows) == 0 && len(moved) == 0 {
+func (w *window) admit(rows []*store.Row, states []store.State, passed progress) {
+	if len(rows) == 0 && len(passed.positions) == 0 && passed.lsn == 0 {
 		return
 	}
 	for _, state := range states {
 		w.open(state)
 	}
-	p := &page{positions: moved}
+	p := &page{progress: passed}
 	w.pages = append(w.pages, p)
 	for _, row := range rows {
 		s := w.streams[row.Aggregate]
@@ -167,9 +173,9 @@ func (w *window) answer(s *stream, err error) {
 // that have nothing left to do. No state may be loaded until that is saved.
 //
 // Streams that are still busy are left for later, which saves writing their
-// cursors again and again, unless all is set. Only then can positions move.
-func (w *window) collect(all bool) store.Changes {
-	var changes store.Changes
+// cursors again and again, unless all is set. Only then can positions move, and
+// the WAL be given up as far as settled.
+func (w *window) collect(all bool) (changes store.Changes, settled store.LSN) {
 	w.dirtied = 0
 	w.dirty = slices.DeleteFunc(w.dirty, func(s *stream) bool {
 		busy := s.sending || s.hungry
@@ -187,7 +193,8 @@ func (w *window) collect(all bool) store.Changes {
 		changes.Positions = positions{}
 		for ; len(w.pages) > 0 && w.pages[0].unsettled == 0; w.pages = w.pages[1:] {
 			maps.Copy(changes.Positions, w.pages[0].positions)
+			settled = max(settled, w.pages[0].lsn)
 		}
 	}
-	return changes
+	return changes, settled
 }

@@ -33,6 +33,29 @@ func (s *Store) Snapshot(ctx context.Context) (Snapshot, error) {
 	return now, err
 }
 
+// LSN is a place in the WAL.
+type LSN uint64
+
+// Checkpoint is a snapshot, and a place that all the commits which it sees lie before.
+type Checkpoint struct {
+	Snapshot Snapshot
+	LSN      LSN
+}
+
+// Checkpoint returns the current one.
+func (s *Store) Checkpoint(ctx context.Context) (Checkpoint, error) {
+	var now Checkpoint
+	err := s.Run(ctx, pg.Exec(`SELECT pg_current_snapshot()::text, (pg_current_wal_insert_lsn() - '0/0')::bigint`).
+		Into(&now.Snapshot, &now.LSN))
+	return now, err
+}
+
+// NextTransaction returns an id above that of every transaction so far.
+func (s *Store) NextTransaction(ctx context.Context) (xid int64, err error) {
+	err = s.Run(ctx, pg.Exec(`SELECT pg_current_xact_id()::text::bigint`).Into(&xid))
+	return xid, err
+}
+
 // SpansTo returns, in ascending order, spans that cover what the later
 // snapshot sees and s does not. An open transaction thus delays only itself.
 func (s Snapshot) SpansTo(later Snapshot, shard Shard) []Span {
@@ -53,6 +76,21 @@ func (s Snapshot) SpansTo(later Snapshot, shard Shard) []Span {
 	return spans
 }
 
+// Xmin returns the lowest id that had not ended.
+func (s Snapshot) Xmin() int64 {
+	if len(s.Open) > 0 {
+		return s.Open[0]
+	}
+	return s.Xmax
+}
+
+// Sees reports whether a recent transaction had ended, given the low half of its id.
+func (s Snapshot) Sees(xid uint32) bool {
+	full := s.Xmax + int64(int32(xid-uint32(s.Xmax))) //nolint:gosec // The counter is meant to wrap.
+	_, open := slices.BinarySearch(s.Open, full)
+	return full < s.Xmax && !open
+}
+
 // Below returns the snapshot that sees what s sees below xid.
 func (s Snapshot) Below(xid int64) Snapshot {
 	open, _ := slices.BinarySearch(s.Open, xid)
@@ -61,12 +99,8 @@ func (s Snapshot) Below(xid int64) Snapshot {
 
 // String returns PostgreSQL's text form, xmin:xmax:open,open.
 func (s Snapshot) String() string {
-	xmin := s.Xmax
-	if len(s.Open) > 0 {
-		xmin = s.Open[0]
-	}
 	open := column(s.Open, func(xid *int64) string { return strconv.FormatInt(*xid, 10) })
-	return fmt.Sprintf("%d:%d:%s", xmin, s.Xmax, strings.Join(open, ","))
+	return fmt.Sprintf("%d:%d:%s", s.Xmin(), s.Xmax, strings.Join(open, ","))
 }
 
 // Scan reads PostgreSQL's text form.

@@ -36,11 +36,14 @@ const newEpochCode = "IO001"
 
 // Store is the database during one epoch. Once that ends, every method fails
 // with [ErrNewEpoch].
-type Store struct{ db pg.DB }
+type Store struct {
+	db    pg.DB
+	epoch string
+}
 
 // Open checks the schema, and returns a Store for the database's current epoch.
 func Open(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema) (*Store, error) {
-	s := &Store{pg.DB{Pool: pool, Schema: schema}}
+	s := &Store{db: pg.DB{Pool: pool, Schema: schema}}
 	if err := s.bound(ctx, func(ctx context.Context) error { return migrations.Check(ctx, pool, string(schema)) }); err != nil {
 		return nil, err
 	}
@@ -52,16 +55,18 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema) (*Store, er
 		pool.Reset() // New connections may find the primary.
 		return nil, ErrStandby
 	}
-	var epoch string
 	err := s.Run(ctx,
 		pg.Exec(`INSERT INTO inorder.epoch DEFAULT VALUES ON CONFLICT DO NOTHING`),
-		pg.Exec(`SELECT inorder.current_epoch()`).Into(&epoch))
+		pg.Exec(`SELECT inorder.current_epoch()`).Into(&s.epoch))
 	if err != nil {
 		return nil, err
 	}
-	s.db.Guard = new(pg.Exec(`SELECT inorder.require_epoch($1::text)`, epoch))
+	s.db.Guard = new(pg.Exec(`SELECT inorder.require_epoch($1::text)`, s.epoch))
 	return s, nil
 }
+
+// Epoch returns what the require_epoch function takes. It is safe inside an SQL literal.
+func (s *Store) Epoch() string { return s.epoch }
 
 // Run runs statements as one transaction within the epoch.
 func (s *Store) Run(ctx context.Context, statements ...pg.Statement) error {

@@ -1,0 +1,111 @@
+// Package wal streams new events through logical replication.
+//
+// The slot is temporary. Relays keep their place in the positions table whatever
+// their source, so a slot that outlived its relay would only fill the disk.
+package wal
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"strings"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// Name returns the name of a schema's publication, which also starts the names
+// of its slots. Those allow too few characters to hold the schema's own name.
+func Name(schema pg.Schema) string {
+	if schema.Name() == pg.DefaultSchema {
+		return "inorder_events"
+	}
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(schema.Name())) // A hash never fails.
+	return fmt.Sprintf("inorder_%016x", hash.Sum64())
+}
+
+// Prepare checks that events can be streamed, and creates the publication if it is missing.
+func Prepare(ctx context.Context, pool *pgxpool.Pool, db *store.Store, schema pg.Schema) error {
+	var level string
+	if err := db.Run(ctx, pg.Exec(`SELECT current_setting('wal_level')`).Into(&level)); err != nil {
+		return err
+	}
+	if level != "logical" {
+		return fmt.Errorf("the WAL source needs wal_level = logical, and the server has %s", level)
+	}
+	if err := publish(ctx, db, schema); err != nil {
+		return err
+	}
+	conn, err := connect(ctx, pool)
+	if err != nil {
+		return fmt.Errorf("the WAL source needs a direct connection, and a role with REPLICATION: %w", err)
+	}
+	return conn.Close(ctx)
+}
+
+func publish(ctx context.Context, db *store.Store, schema pg.Schema) error {
+	name := Name(schema)
+	create := fmt.Sprintf(`CREATE PUBLICATION %s FOR TABLE inorder.events WITH (publish = 'insert')`, name)
+	exists := func() (found bool, err error) {
+		err = db.Run(ctx, pg.Exec(`
+			SELECT EXISTS (SELECT FROM pg_publication_tables JOIN pg_publication USING (pubname)
+			               WHERE pubname = $1::name AND schemaname = $2::name AND tablename = 'events' AND pubinsert)`,
+			name, schema.Name()).Into(&found))
+		return found, err
+	}
+	if found, err := exists(); found || err != nil {
+		return err
+	}
+	// A publication outlives its table. The lock keeps replicas from dropping each other's new one.
+	failure := db.Run(ctx, pg.Exec(fmt.Sprintf(`DO $$ BEGIN
+		PERFORM pg_advisory_xact_lock(hashtextextended('%[1]s', 0));
+		IF NOT EXISTS (SELECT FROM pg_publication_tables WHERE pubname = '%[1]s') THEN
+			DROP PUBLICATION IF EXISTS %[1]s;
+			%[2]s;
+		END IF; END $$`, name, create)))
+	if found, err := exists(); found || err != nil {
+		return err
+	}
+	return errors.Join(fmt.Errorf("the WAL source needs the table's owner to run `%s`", schema.SQL(create)), failure)
+}
+
+func connect(ctx context.Context, pool *pgxpool.Pool) (*pgconn.PgConn, error) {
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+	defer cancel()
+	config := pool.Config() // a copy
+	if config.BeforeConnect != nil {
+		if err := config.BeforeConnect(ctx, config.ConnConfig); err != nil {
+			return nil, err
+		}
+	}
+	config.ConnConfig.RuntimeParams["replication"] = "database"
+	return pgconn.ConnectConfig(ctx, &config.ConnConfig.Config)
+}
+
+// subscribe creates a slot and starts its stream. PostgreSQL makes it wait for
+// all transactions that are open.
+func subscribe(ctx context.Context, conn *pgconn.PgConn, db *store.Store, schema pg.Schema) error {
+	// With several hosts in the address, this connection may have found another server than the pool.
+	sameServer := schema.SQL(`SELECT inorder.require_epoch('`) + db.Epoch() + `')`
+	if _, err := conn.Exec(ctx, sameServer).ReadAll(); err != nil {
+		return err
+	}
+	slot := Name(schema) + "_" + strings.ToLower(rand.Text())
+	_, err := pglogrepl.CreateReplicationSlot(ctx, conn, slot, "pgoutput", pglogrepl.CreateReplicationSlotOptions{
+		Temporary: true, SnapshotAction: "NOEXPORT_SNAPSHOT", Mode: pglogrepl.LogicalReplication,
+	})
+	if err != nil {
+		return err
+	}
+	return pglogrepl.StartReplication(ctx, conn, slot, 0, pglogrepl.StartReplicationOptions{
+		Mode:       pglogrepl.LogicalReplication,
+		PluginArgs: []string{"proto_version '1'", "binary 'true'", "publication_names '" + Name(schema) + "'"},
+	})
+}

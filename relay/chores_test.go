@@ -1,0 +1,109 @@
+package relay_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/relay"
+)
+
+// Any open snapshot in the database holds the sweep back, so its tests have a server each.
+
+// awaitSweep waits until every shard has been swept from start to end.
+func (f *fixture) awaitSweep() {
+	f.t.Helper()
+	for range 2 { // The first may have been under way.
+		f.exec(`UPDATE shards SET swept_at = '2000-01-01'`)
+		f.awaitSQL(`SELECT min(swept_at) > '2000-01-01' FROM shards`)
+	}
+}
+
+func TestNumberingContinuesAfterTheSweep(t *testing.T) {
+	f, _ := newServerFixture(t)
+	f.appendMany("order", 1, 2500) // more than one page of the sweep
+	f.appendIn(f.Pool, "gap", 2)
+	f.start(relay.Config{Retention: time.Millisecond})
+	f.awaitSQL(`SELECT array_agg(aggregate_id) = '{gap}' FROM events`)
+	f.append("0")
+	f.awaitVersions("0", upTo(2501)...)
+}
+
+func TestRetentionRunsFromPublication(t *testing.T) {
+	f, _ := newServerFixture(t)
+	f.append("late")
+	f.append("busy")
+	f.exec(`UPDATE events SET created_at = now() - interval '30 days' WHERE aggregate_id = 'late'`)
+	f.start(relay.Config{ReconcileEvery: brief})
+	f.drain()
+
+	// Eight days pass for the other aggregate, which then gets a new event.
+	f.exec(`UPDATE events SET created_at = created_at - interval '8 days' WHERE aggregate_id = 'busy'`)
+	f.append("busy")
+	f.awaitVersions("busy", 1, 2)
+	f.exec(`UPDATE shards SET swept_at = '2000-01-01'`)
+	f.awaitSweep()
+	if !f.holds(`SELECT array_agg(aggregate_id || version ORDER BY aggregate_id) = '{busy2,late1}' FROM events`) {
+		t.Error("the sweep should take the old event of the busy aggregate, and no other")
+	}
+}
+
+func TestTheSweepSparesWhatAnOldSnapshotCannotSee(t *testing.T) {
+	f, _ := newServerFixture(t)
+	f.start(relay.Config{Retention: time.Millisecond})
+	old, err := f.Pool.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
+	f.check(err)
+	_, err = old.Exec(t.Context(), `SELECT 1`)
+	f.check(err)
+
+	f.append("a")
+	f.drain()
+	f.awaitSweep()
+	if _, err := old.Exec(t.Context(), `SELECT append('order', 'a', 'E', '')`); err == nil {
+		t.Error("the old snapshot appended version 1 again, under the cursor, where it is lost")
+	}
+	f.check(old.Rollback(t.Context()))
+	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+}
+
+func TestEventsAreArchivedBeforeTheyAreDeleted(t *testing.T) {
+	f, _ := newServerFixture(t)
+	f.exec(`SELECT append('order', 'a', 'E', repeat('x', 900000)::bytea) FROM generate_series(1, 12)`)
+	var (
+		mu       sync.Mutex
+		failures int
+		archived = map[int64]int{}
+	)
+	f.start(relay.Config{Retention: time.Millisecond, Archive: func(_ context.Context, events []outbox.Event) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if failures++; failures <= 2 {
+			return errors.New("archive is down")
+		}
+		for _, e := range events {
+			archived[e.Version] = len(e.Payload)
+		}
+		return nil
+	}})
+	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+	mu.Lock()
+	defer mu.Unlock()
+	for _, version := range upTo(12) {
+		if archived[version] != 900000 {
+			t.Errorf("version %d was archived with %d bytes", version, archived[version])
+		}
+	}
+}
+
+func TestReconciliationPublishesStrayEvents(t *testing.T) {
+	f := newFixture(t)
+	f.appendMany("order", 50, 2)
+	f.exec(`UPDATE positions SET snapshot = pg_current_snapshot(), writer = DEFAULT`) // as if they had been read
+	f.start(relay.Config{ReconcileEvery: brief})
+	f.drain()
+}

@@ -1,0 +1,172 @@
+package relay_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/relay"
+)
+
+// moveTo points the fixture's own queries at another server.
+func (f *fixture) moveTo(server *localpg.Server) {
+	f.t.Helper()
+	f.t.Cleanup(func() { f.check(server.Close()) })
+	db := *f.DB
+	db.URL = server.URL() + "&search_path=" + url.QueryEscape(f.Schema)
+	db.Pool = f.connect(db.URL)
+	f.DB = &db
+}
+
+// burn uses up transaction ids.
+func (f *fixture) burn(transactions int) {
+	f.t.Helper()
+	f.exec(fmt.Sprintf(`DO $$ BEGIN FOR i IN 1..%d LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$`, transactions))
+}
+
+func TestARelayOutlastsDatabaseCrashesAndRestarts(t *testing.T) {
+	withEachSource(t, func(f *fixture, server *localpg.Server) {
+		f.startOn(f.connect(f.URL), relay.Config{})
+		restart := func(ctx context.Context) error { return errors.Join(server.Stop(ctx), server.Start(ctx)) }
+		for _, upset := range []func(context.Context) error{server.CrashBackend, server.Crash, restart} {
+			f.awaitSource()
+			before, err := store.Open(f.t.Context(), f.Pool, pg.Schema(f.Schema))
+			f.check(err)
+			f.appendMany("order", 50, 10)
+			f.check(upset(f.t.Context()))
+			f.Pool.Reset()
+			if _, err := before.Snapshot(f.t.Context()); !errors.Is(err, store.ErrNewEpoch) {
+				f.t.Fatalf("a read in the old epoch: %v", err)
+			}
+			f.appendMany("order", 50, 1)
+			f.drain()
+		}
+	})
+}
+
+func TestEventsAfterFailoverToALaggingStandbyArePublished(t *testing.T) {
+	withEachSource(t, func(f *fixture, primary *localpg.Server) {
+		ctx := f.t.Context()
+		standby, err := primary.StartStandby(ctx)
+		f.check(err)
+		f.t.Cleanup(func() { _ = standby.Close() })
+		proxy := testharness.NewProxy(f.t, primary.Addr())
+		f.startOn(f.via(proxy), relay.Config{})
+		f.append("kept")
+		f.drain()
+		f.awaitSource()
+		f.check(errors.Join(standby.CatchUp(ctx), standby.Lag(ctx)))
+
+		// The relay now remembers transaction ids, and a version, that the standby will issue again.
+		f.burn(5000)
+		f.append("reused")
+		f.awaitVersions("reused", 1)
+		f.check(standby.Promote(ctx))
+		f.moveTo(standby.Server)
+		f.append("reused")
+		f.append("kept")
+		proxy.SwitchTo(standby.Addr())
+		proxy.Cut()
+
+		f.awaitVersions("kept", 1, 2)
+		f.awaitVersions("reused", 1, 1) // Consumers will see a fork.
+	})
+}
+
+func TestARelayRefusesAStandby(t *testing.T) {
+	f, primary := newServerFixture(t)
+	standby, err := primary.StartStandby(t.Context())
+	f.check(err)
+	f.moveTo(standby.Server)
+	r, err := relay.New(f.Pool, f.broker, relay.Config{Schema: f.Schema})
+	f.check(err)
+	if err := r.Run(t.Context()); !errors.Is(err, store.ErrStandby) {
+		t.Errorf("Run: %v", err)
+	}
+}
+
+func TestADumpLoadedIntoANewClusterCarriesOn(t *testing.T) {
+	f, old := newServerFixture(t)
+	f.burn(50_000) // The new cluster's ids will be far below these.
+	f.appendMany("order", 100, 2)
+	stop := f.start(relay.Config{})
+	f.drain()
+	stop()
+	f.appendMany("order", 200, 2)
+
+	fresh, err := old.DumpToNew(t.Context())
+	f.check(err)
+	f.moveTo(fresh)
+	f.appendMany("order", 300, 1)
+	stop = f.start(relay.Config{})
+	f.drain()
+	f.appendMany("order", 300, 1)
+	if report := f.drain(); report.Duplicated > 0 {
+		t.Errorf("%d duplicates", report.Duplicated)
+	}
+
+	stop()
+	f.awaitSQL(`SELECT bool_and(xmin = writer::xid) FROM positions`)
+	f.start(relay.Config{Retention: time.Millisecond})
+	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+}
+
+func TestWorkResumesWhenConnectionsGoSilent(t *testing.T) {
+	withEachSource(t, func(f *fixture, server *localpg.Server) {
+		proxy := testharness.NewProxy(f.t, server.Addr())
+		r, _ := f.run(f.via(proxy), f.broker, relay.Config{})
+		f.t.Cleanup(proxy.Cut)
+		f.awaitSource()
+		proxy.Silence()
+		f.append("a")
+		testharness.Eventually(f.t, "health shows the stall", func() bool { return r.Health() != nil })
+		f.drain()
+		testharness.Eventually(f.t, "health returns", func() bool { return r.Health() == nil })
+	})
+}
+
+func TestLostCommitRepliesCostTheRelayNothing(t *testing.T) {
+	f, server := newServerFixture(t)
+	proxy := testharness.NewProxy(t, server.Addr())
+	f.startOn(f.via(proxy), relay.Config{})
+	for lost := range 20 {
+		f.appendMany("order", 200, 2)
+		proxy.LoseNextCommitReply()
+		testharness.Eventually(t, "a reply is lost", func() bool { return proxy.LostCommitReplies() > lost })
+		if lost%4 == 0 {
+			f.drain() // Errors in a row would only back off further.
+		}
+	}
+	if report := f.drain(); report.Duplicated > 0 {
+		t.Errorf("%d duplicates", report.Duplicated)
+	}
+}
+
+func TestAnAppendRetriedAfterALostCommitReplyIsPublishedOnce(t *testing.T) {
+	f, server := newServerFixture(t)
+	proxy := testharness.NewProxy(t, server.Addr())
+	pool := f.via(proxy)
+	place := func(tx pgx.Tx) error {
+		event := outbox.Event{Aggregate: outbox.Aggregate{Type: "order", ID: "a"}, Type: "E", ID: "request-1"}
+		_, err := outbox.Outbox{Schema: f.Schema}.Append(t.Context(), tx, event)
+		return err
+	}
+	proxy.LoseNextCommitReply()
+	if pgx.BeginFunc(t.Context(), pool, place) == nil {
+		t.Fatal("the reply was not lost")
+	}
+	f.check(pgx.BeginFunc(t.Context(), pool, place))
+	f.start(relay.Config{})
+	f.drain()
+	f.wantVersions("a", 1)
+}
