@@ -32,9 +32,10 @@ type entry struct {
 	done bool
 	// setback is why the last try left it not done.
 	setback *setback
-	// cause is set if it was parked, and retryIn if for a failure.
-	cause   Cause
-	retryIn time.Duration
+	// cause is set if it was parked, and the next two if for a failure.
+	cause    Cause
+	attempts int
+	retryIn  time.Duration
 	// waiting is set if its aggregate had parked events, and woke if some became due.
 	waiting, woke bool
 }

@@ -186,11 +186,16 @@ func equal[T any](t testharness.TB, what string, want, got T) {
 
 // route runs c on a router until the test ends or stop is called.
 func (f *fixture) route(c *consumer.Consumer, topic string, sub message.Subscriber, middleware ...message.HandlerMiddleware) (stop func()) {
-	f.t.Helper()
+	return f.run(func(router *message.Router) {
+		router.AddMiddleware(middleware...)
+		c.AddTo(router, topic, sub)
+	})
+}
+
+func (f *fixture) run(configure func(*message.Router)) (stop func()) {
 	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
 	f.must(err)
-	router.AddMiddleware(middleware...)
-	c.AddTo(router, topic, sub)
+	configure(router)
 	stopped := make(chan error, 1)
 	go func() { stopped <- router.Run(ctx) }()
 	select {
@@ -296,4 +301,15 @@ func (f *fixture) awaitLockWait() {
 			WHERE NOT w.granted AND h.relation = 'consumer_cursors'::regclass)`).Scan(&waits))
 		return waits
 	})
+}
+
+func wantUnacked(t testharness.TB, messages ...*message.Message) {
+	t.Helper()
+	for _, msg := range messages {
+		select {
+		case <-msg.Acked():
+			t.Fatalf("message %s was acked", msg.UUID)
+		default:
+		}
+	}
 }

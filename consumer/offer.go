@@ -74,12 +74,13 @@ func (s *subscription) offer(ctx context.Context, group []*delivery) {
 	// a rebalance is no failure of a handler.
 	trip, end := context.WithCancel(ctx)
 	defer end()
-	calls := make(chan call, len(group))
+	calls, over := make(chan call, len(group)), make(chan struct{})
+	defer close(over)
 	offerings := make([]offering, len(group))
 	for i, d := range group {
 		d.failure, d.setback = nil, nil
 		o := &offerings[i]
-		*o = offering{delivery: d, place: i, calls: calls, over: trip.Done()}
+		*o = offering{delivery: d, place: i, calls: calls, over: over}
 		if d.live != nil {
 			o.msg = d.live.Copy()
 			o.msg.SetContext(tripContext{trip, d.live.Context(), o})

@@ -96,6 +96,7 @@ func (c *Consumer) queuePark(batch *pgx.Batch, e *entry, attempts int) {
 	var lastError string
 	if e.cause == Failed {
 		attempts++
+		e.attempts = attempts
 		lastError = pg.ErrorText(e.failure)
 		e.retryIn = retry.Delay(attempts, c.config.RetryDelay, c.config.MaxRetryDelay)
 	}
@@ -114,7 +115,7 @@ func (c *Consumer) logParked(e *entry) {
 	case Gap:
 		log.Debug("event parked until an earlier version is applied")
 	case Failed:
-		log.Warn("event failed and is parked", "retry_in", e.retryIn, "error", pg.ErrorText(e.failure))
+		log.Warn("event failed and is parked", "attempts", e.attempts, "retry_in", e.retryIn, "error", pg.ErrorText(e.failure))
 	case Fork:
 		log.Error("event contradicts the applied history and is parked; an operator must resolve the fork")
 	}

@@ -17,6 +17,11 @@ import (
 // it by another replica or by an operator.
 const pollInterval = time.Second
 
+// punctualRetries is how many failures of an event a replica sets a timer for.
+// Later ones go to whichever replica polls first, or one that cannot handle the
+// event would keep it from one that can.
+const punctualRetries = 3
+
 // Back-off while the database is unavailable.
 const (
 	firstOutageDelay   = 50 * time.Millisecond
@@ -111,7 +116,7 @@ func (s *subscription) followUp(ctx context.Context, d *delivery) {
 		s.retrying.Add(-1)
 		s.nudge()
 	}
-	if d.cause == Failed {
+	if d.cause == Failed && d.attempts <= punctualRetries {
 		time.AfterFunc(d.retryIn, s.nudge)
 	}
 	if !d.woke {
@@ -158,7 +163,7 @@ func (s *subscription) poll(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-s.nudged:
-		case <-time.After(pollInterval):
+		case <-time.After(retry.Delay(1, pollInterval, pollInterval)): // Jitter keeps replicas out of step.
 		}
 	}
 }

@@ -62,7 +62,7 @@ func (c *Consumer) begin(ctx context.Context, queue func(*pgx.Batch)) (*transact
 	results := conn.SendBatch(ctx, &batch)
 	t := &transaction{c: c, conn: conn, tx: results.Tx()}
 	if err := results.Close(); err != nil {
-		conn.Release() // The pool closes a connection in this state, so a demoted server is left.
+		t.release() // The pool closes a connection in this state, so a demoted server is left.
 		return nil, c.db.Schema.Explain(err)
 	}
 	return t, nil
@@ -87,6 +87,13 @@ func (t *transaction) end(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, t.c.dbTimeout)
 		defer cancel()
 		_ = t.tx.Rollback(ctx) // A failure closes the connection, which rolls back too.
+	}
+	t.release()
+}
+
+func (t *transaction) release() {
+	if conn := t.conn.Conn().PgConn(); conn.IsClosed() {
+		_ = conn.Conn().Close() // Or its place in the pool waits for a silent server's goodbye.
 	}
 	t.conn.Release()
 }
@@ -175,7 +182,6 @@ func (t *transaction) call(ctx context.Context, handle func(context.Context, pgx
 
 	switch {
 	case conn.IsClosed():
-		_ = socket.Close() // Or the pool waits for a silent server's goodbye.
 		return &setback{unclear, errors.Join(errors.New("connection lost during the handler"), err, ctx.Err())}
 	case ctx.Err() != nil:
 		return &setback{onDeadline, errors.Join(fmt.Errorf("handler overran its deadline: %w", ctx.Err()), err)}

@@ -1,0 +1,105 @@
+package consumer_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/outbox"
+)
+
+// deliverBacklog has versions 1 to 3 of orders a to e, and a duplicate, pile up
+// behind one busy worker, and waits until all are acked.
+func (f *fixture) deliverBacklog(config consumer.Config, h consumer.BatchHandler, middleware ...message.HandlerMiddleware) {
+	config.Concurrency, config.RetryDelay = 1, time.Hour
+	c, g := f.consumerOn(f.Pool, config, nil), newGate(f.t)
+	c.HandleBatch("order", "", h)
+	c.Handle("order", "Blocker", g.holding("blocker1"))
+	in := f.feed(c, middleware...)
+
+	blocker := event("blocker", 1)
+	blocker.Type = "Blocker"
+	sent := in.send(blocker)
+	for _, version := range []int64{2, 1, 3} {
+		for _, id := range "edcba" {
+			sent = append(sent, in.send(event(string(id), version))...)
+		}
+	}
+	sent = append(sent, in.send(event("b", 2), blocker)...)
+	g.open()
+	awaitAcks(f.t, sent...)
+}
+
+func TestBatchesAreBoundedAndInOrder(t *testing.T) {
+	f := setUp(t)
+	f.forbidParking()
+	var largest int
+	f.deliverBacklog(consumer.Config{MaxBatch: 7}, func(ctx context.Context, tx pgx.Tx, events []outbox.Event) error {
+		largest = max(largest, len(events))
+		return each(record)(ctx, tx, events)
+	})
+	equal(t, "largest batch", 7, largest)
+	for _, id := range "abcde" {
+		f.wantEffects(string(id), ids(string(id), 3)...)
+	}
+}
+
+func TestFailingEventIsIsolatedFromItsBatch(t *testing.T) {
+	for name, misdeed := range map[string]func(context.Context, pgx.Tx) error{
+		"error":               boom,
+		"deferred constraint": heedless(`INSERT INTO once VALUES (1), (1)`),
+		"overrun":             func(ctx context.Context, _ pgx.Tx) error { <-ctx.Done(); return ctx.Err() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t)
+			f.exec(`CREATE TABLE once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+			f.deliverBacklog(consumer.Config{Timeout: 2 * time.Second}, each(failing("c2", new(atomic.Bool), misdeed)))
+			for _, id := range "abde" {
+				f.wantEffects(string(id), ids(string(id), 3)...)
+			}
+			f.wantEffects("c", "c1")
+			f.wantParked("c2 failed", "c3 gap")
+		})
+	}
+}
+
+func TestBatchSurvivesMiddlewareThatAdmitsOneMessageAtATime(t *testing.T) {
+	f := setUp(t)
+	turn := make(chan struct{}, 1)
+	f.deliverBacklog(consumer.Config{}, each(record), func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			turn <- struct{}{}
+			defer func() { <-turn }()
+			return next(msg)
+		}
+	})
+	for _, id := range "abcde" {
+		f.awaitEffects(string(id), ids(string(id), 3)...)
+	}
+}
+
+func TestOverlappingBatchesOnTwoReplicasTakeEffectOnce(t *testing.T) {
+	f := setUp(t)
+	var sent []*message.Message
+	var replicas []*feed
+	for range 2 {
+		c := f.consumerOn(f.Pool, consumer.Config{Concurrency: 2}, nil)
+		c.HandleBatch("order", "", each(record))
+		replicas = append(replicas, f.feed(c))
+	}
+	const orders = 400
+	for i := range orders {
+		sent = append(sent, replicas[0].send(event(fmt.Sprint(i, "-"), 1))...)
+		sent = append(sent, replicas[1].send(event(fmt.Sprint(orders-1-i, "-"), 1))...)
+	}
+	awaitAcks(t, sent...)
+	var effects, distinct int
+	f.must(f.Pool.QueryRow(ctx, `SELECT count(*), count(DISTINCT id) FROM effects`).Scan(&effects, &distinct))
+	equal(t, "effects, and distinct ones", []int{orders, orders}, []int{effects, distinct})
+}
