@@ -1,0 +1,222 @@
+package main
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inorder/inorder/bench/ours"
+	"github.com/inorder/inorder/bench/peer"
+	"github.com/inorder/inorder/bench/report"
+	"github.com/inorder/inorder/bench/rig"
+	"github.com/inorder/inorder/internal/testharness/tether"
+	"github.com/inorder/inorder/relay"
+)
+
+// row is a comparison: sides that run in turn, and the figures to report.
+type row struct {
+	name, title string
+	// brokers are those that it runs on unless a flag says otherwise.
+	brokers []rig.Broker
+	sides   []side
+	goals   []report.Goal
+}
+
+type side struct {
+	name    string
+	measure func(*rig.Run)
+}
+
+var (
+	both     = []rig.Broker{rig.Fake, rig.Real}
+	fake     = []rig.Broker{rig.Fake}
+	noBroker = []rig.Broker{""}
+
+	// us is a relay with no settings.
+	us = ours.Relay(relay.Config{})
+)
+
+func allRows(runs int) []row {
+	return slices.Concat(drainRows(), liveRows(runs), applicationRows(), wideRows())
+}
+
+func drain(relay rig.Relay, events int) func(*rig.Run) { return rig.Drain(relay, rig.Usual(events), 0) }
+
+func drainRows() []row {
+	const slowAck, inFlight = 10 * time.Millisecond, 100
+	return []row{{
+		name:    "drain",
+		title:   "a backlog of 1,000,000 events of 256 B, 4 per aggregate; 400,000 for the textbook relay, 200,000 for Debezium, 8,000 for the Forwarder",
+		brokers: both,
+		sides: []side{
+			{"inorder", drain(us, 1_000_000)},
+			{"Forwarder", drain(peer.Forwarder, 8_000)},
+			{"textbook", drain(peer.Textbook(peer.Franz), 400_000)},
+			{"Debezium", peer.WarmedUp(drain(peer.DebeziumForThroughput, 200_000))},
+			{"delete queue", drain(peer.DeleteQueue(peer.OurClient), 1_000_000)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Rate, "inorder", "Forwarder").AtLeast(25),
+			report.Ratio(rig.Rate, "inorder", "textbook").AtLeast(2),
+			report.Ratio(rig.WAL, "inorder", "textbook").AtMost(0.2),
+			report.Ratio(rig.Rate, "inorder", "Debezium").AtLeast(2),
+			report.Ratio(rig.Rate, "inorder", "delete queue").AtLeast(1),
+		},
+	}, {
+		name:    "drain-sarama",
+		title:   "a backlog of 400,000 (8,000 for the Forwarder), with every side on sarama",
+		brokers: fake,
+		sides: []side{
+			{"inorder", drain(us, 400_000)},
+			{"Forwarder", drain(peer.Forwarder, 8_000)},
+			{"textbook", drain(peer.Textbook(peer.Sarama), 400_000)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Rate, "inorder", "Forwarder").AtLeast(15),
+			report.Ratio(rig.Rate, "inorder", "textbook").AtLeast(1.5),
+		},
+	}, {
+		name:    "replicas-4",
+		title:   "relay processes held to 100 events in flight each, with 10 ms acks, from when they share the shards evenly",
+		brokers: fake,
+		sides: []side{
+			{"4 replicas", rig.Drain(ours.Replicas(4, inFlight), rig.Usual(140_000), slowAck)},
+			{"1 replica", rig.Drain(ours.Replicas(1, inFlight), rig.Usual(28_000), slowAck)},
+		},
+		goals: []report.Goal{report.Ratio(rig.Rate, "4 replicas", "1 replica").AtLeast(3.5)},
+	}, {
+		name:    "replicas-8",
+		title:   "relay processes with default settings on a backlog of 1,000,000, from when they share the shards evenly",
+		brokers: both,
+		sides: []side{
+			{"8 replicas", drain(ours.Replicas(8, 0), 1_000_000)},
+			{"1 replica", drain(ours.Replicas(1, 0), 1_000_000)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Rate, "8 replicas", "1 replica").AtLeast(0.85),
+			report.Figure(rig.Duplicates, "8 replicas").NeverAbove(0),
+		},
+	}, {
+		name:    "backlog",
+		title:   "one relay process on backlogs of 5,000,000 and of 500,000, and on 600 payloads of 900 KB",
+		brokers: fake,
+		sides: []side{
+			{"5,000,000", drain(ours.Replicas(1, 0), 5_000_000)},
+			{"500,000", drain(ours.Replicas(1, 0), 500_000)},
+			{"900 KB", rig.Drain(ours.Replicas(1, 0), rig.Shape{Name: "900 KB payloads", Events: 600, PayloadBytes: 900_000}, 0)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Rate, "5,000,000", "500,000").AtLeast(0.75),
+			report.Figure(rig.PeakMemory, "5,000,000").NeverAbove(256),
+			report.Figure(rig.PeakMemory, "900 KB").NeverAbove(256),
+		},
+	}}
+}
+
+func latency(relay rig.Relay) rig.Latency {
+	return rig.Latency{Relay: relay, PerSecond: 5000, WarmUp: time.Second, Window: 4 * time.Second, Windows: 1}
+}
+
+func liveRows(runs int) []row {
+	const retention, writing = time.Second, 7 * time.Second
+	// The five minutes are spent once, and the runs follow each other at their end.
+	afterSnapshot := latency(us)
+	afterSnapshot.OldSnapshot, afterSnapshot.WarmUp, afterSnapshot.Windows = true, 5*time.Minute, runs
+
+	return []row{{
+		name:    "sustained",
+		title:   "16 writers append for 7 s, 5 events a transaction, while the relay publishes and the sweep deletes after 1 s",
+		brokers: both,
+		sides: []side{
+			{"inorder", rig.Sustain(ours.Relay(relay.Config{Retention: retention}), writing, ours.RowsSQL)},
+			{"textbook", rig.Sustain(peer.SweptTextbook(peer.Franz, retention), writing, peer.RowsSQL)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Rate, "inorder", "textbook").AtLeast(1.5),
+			report.Figure(rig.Swept, "inorder"), report.Figure(rig.Swept, "textbook"),
+		},
+	}, {
+		name:    "latency",
+		title:   "from commit until a consumer has the event, at 5,000 events/s in an open loop, 5 events a transaction",
+		brokers: both,
+		sides: []side{
+			{"inorder", latency(us).Measure},
+			{"Debezium", peer.WarmedUp(latency(peer.DebeziumForLatency).Measure)},
+			{"Forwarder", latency(peer.Forwarder).Measure},
+		},
+		goals: []report.Goal{
+			report.Figure(rig.P99, "inorder").AtMost(25),
+			report.Ratio(rig.P99, "inorder", "Debezium").AtMost(0.5),
+			report.Ratio(rig.P99, "inorder", "Forwarder").AtMost(0.5),
+		},
+	}, {
+		name:    "snapshot",
+		title:   "the same latency, after 5 minutes of that load with an unrelated snapshot open",
+		brokers: fake,
+		sides:   []side{{"none", latency(us).Measure}, {"old snapshot", afterSnapshot.Measure}},
+		goals:   []report.Goal{report.Ratio(rig.P99, "old snapshot", "none").AtMost(1.5)},
+	}, {
+		name:    "idle",
+		title:   "a relay process and all of PostgreSQL with nothing to do, and the first event after a silence",
+		brokers: fake,
+		sides:   []side{{"inorder", ours.Idle(5 * time.Second)}},
+		goals: []report.Goal{
+			report.Figure(ours.IdleCPU, "inorder").AtMost(1),
+			report.Figure(ours.FirstEvent, "inorder").NeverAbove(250),
+		},
+	}, {
+		name:    "handover",
+		title:   "from a signal to one of two relay processes, at 1,000 events/s, until the other owns every shard",
+		brokers: fake,
+		sides:   []side{{"clean stop", ours.Handover(tether.Terminate)}, {"kill", ours.Handover(tether.Kill)}},
+		goals: []report.Goal{
+			report.Figure(ours.MoveTime, "clean stop").NeverAbove(1000),
+			report.Figure(ours.MoveTime, "kill").NeverAbove(6000),
+		},
+	}}
+}
+
+func applicationRows() []row {
+	return []row{{
+		name:    "append",
+		title:   "16 writers of a business row and one event, as statements from Go and as one statement of SQL",
+		brokers: noBroker,
+		sides: []side{
+			{"append from Go", rig.Append(ours.AppendFromGo, 16_000)},
+			{"INSERT from Go", rig.Append(peer.InsertFromGo, 16_000)},
+			{"append from SQL", rig.Append(ours.AppendFromSQL, 28_000)},
+			{"INSERT from SQL", rig.Append(peer.InsertFromSQL, 28_000)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Transactions, "append from Go", "INSERT from Go").AtLeast(1),
+			report.Ratio(rig.Transactions, "append from SQL", "INSERT from SQL").AtLeast(1),
+		},
+	}, {
+		name:    "consumer",
+		title:   "a handler that writes a row for each event, on 16 partitions with 16 transactions at once",
+		brokers: fake,
+		sides: []side{
+			{"one by one", rig.Consume(ours.Consumer, 16_000)},
+			{"batch handler", rig.Consume(ours.BatchConsumer, 160_000)},
+			{"inbox", rig.Consume(peer.Inbox, 16_000)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Rate, "one by one", "inbox").AtLeast(1.2),
+			report.Ratio(rig.Rate, "batch handler", "inbox").AtLeast(10),
+		},
+	}, {
+		name:    "saga",
+		title:   "sagas of four steps that each write a row, 16 at once; inorder's also publish an event from each local step",
+		brokers: fake,
+		sides: []side{
+			{"inorder", ours.LocalSagas(3_000, 0)},
+			{"DBOS", peer.DBOS(1_500, ours.Steps)},
+			{"1,000,000 waiting", ours.LocalSagas(3_000, 1_000_000)},
+			{"remote steps", ours.RemoteSagas(1_000)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Sagas, "inorder", "DBOS").AtLeast(2),
+			report.Ratio(rig.Sagas, "1,000,000 waiting", "inorder"),
+			report.Figure(rig.Sagas, "remote steps"),
+		},
+	}}
+}
