@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/saga/internal/flow"
+)
+
+// Plan is a definition with its types erased: states and answers are JSON.
+type Plan struct {
+	Name  string
+	Steps []*flow.Step
+	// Code holds the author's functions, by step name.
+	Code map[string]Code
+	// Outline has a line for each step, with all that must not change under a
+	// saga in flight. Shape is its hash.
+	Outline string
+	Shape   int64
+}
+
+// Code is the author's functions for one step.
+type Code struct {
+	When     func(state []byte) (bool, error)
+	Do, Undo Action
+}
+
+// Action is one direction of a step. Record, and at most one other function, is set.
+type Action struct {
+	Local func(ctx context.Context, tx Tx, state []byte) ([]byte, error)
+	Call  func(ctx context.Context, attempt Attempt, state []byte) (json.RawMessage, error)
+	Until func(state []byte) (time.Time, error)
+	Items func(state []byte) ([]json.RawMessage, error)
+
+	Request              func(state []byte) (json.RawMessage, error)
+	Participant, Command string
+
+	Record func(state, answer []byte) ([]byte, error)
+}
+
+// Attempt describes one run of an author's function.
+type Attempt struct {
+	SagaID, Step, Key, Undoes string
+	Number                    int
+	Uncertain                 bool
+	Cause                     *flow.Entry
+}
+
+// Tx is what a local action runs in.
+type Tx struct {
+	pgx.Tx
+	Attempt Attempt
+	Emit    func(outbox.Event)
+}
+
+// Refusal is the error by which a step says no.
+type Refusal struct{ Reason string }
+
+func (r *Refusal) Error() string { return "refused: " + r.Reason }
+
+// Malformed is the error by which Record says that the answer is at fault.
+type Malformed struct{ Err error }
+
+func (m *Malformed) Error() string { return m.Err.Error() }
+
+// NewPlan returns the plan of steps, which must be valid.
+func NewPlan(name string, steps []*flow.Step, code map[string]Code) *Plan {
+	p := &Plan{Name: name, Steps: steps, Code: code}
+	p.Outline = strings.Join(p.outline(steps, ""), "\n")
+	hash := sha256.Sum256([]byte(p.Outline))
+	p.Shape = int64(binary.BigEndian.Uint64(hash[:]) >> 1)
+	return p
+}
+
+func (p *Plan) outline(steps []*flow.Step, path string) (lines []string) {
+	for _, step := range steps {
+		code := p.Code[step.Name]
+		line := fmt.Sprintf("%s%s: %s", path, step.Name, step.Kind)
+		if step.Signal != "" {
+			line += ` signal "` + step.Signal + `"` // saga_post looks for this.
+		}
+		if step.Kind == flow.Remote {
+			line += " " + code.Do.Participant + " " + code.Do.Command
+		}
+		if step.Undoable {
+			line += strings.TrimRight(", undo "+code.Undo.Command, " ")
+		}
+		lines = append(lines, line)
+		for i, branch := range step.Branches {
+			lines = append(lines, p.outline(branch, fmt.Sprintf("%s%s/%d/", path, step.Name, i+1))...)
+		}
+	}
+	return lines
+}
+
+// Clone returns a plan whose Code can be changed without touching p.
+func (p *Plan) Clone() *Plan {
+	clone := *p
+	clone.Code = maps.Clone(p.Code)
+	return &clone
+}
+
+// Definition lets a public type carry a plan without showing it.
+type Definition interface{ plan() *Plan }
+
+// Holder is embedded to implement Definition.
+type Holder struct{ held *Plan }
+
+func (h Holder) plan() *Plan { return h.held }
+
+// Hold returns a Definition of p.
+func Hold(p *Plan) Holder { return Holder{p} }
+
+// PlanOf returns the plan that d carries.
+func PlanOf(d Definition) *Plan { return d.plan() }

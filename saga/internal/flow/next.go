@@ -1,0 +1,156 @@
+package flow
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+)
+
+// Next draws the consequences of all that has been reported, and returns a
+// frame that is due, or nil. The caller attempts it if it is Ready, or records
+// its answer if it is Answered, and reports how that went.
+func (s *Saga) Next() *Frame {
+	root := sequence{steps: s.steps, frames: &s.Frames}
+	for f := range s.All() {
+		if f.Phase == Waiting && !s.takeSignal(f) && s.due(f) {
+			s.timeOut(f)
+		}
+	}
+	if s.Cause == nil {
+		s.finished = s.forward(root)
+	} else {
+		s.finished = s.backward(s.Frames)
+	}
+	var next *Frame
+	for f := range s.All() {
+		switch {
+		case !s.due(f):
+		case f.Phase == Answered:
+			return f // Answers in hand go first, so that other branches see them.
+		case f.Phase == Ready && next == nil:
+			next = f
+		}
+	}
+	return next
+}
+
+func (s *Saga) due(f *Frame) bool { return !f.Stuck && !f.Due.After(s.Now) }
+
+// forward reaches the next step of q if the last is over, and reports whether all are.
+func (s *Saga) forward(q sequence) bool {
+	for i, step := range q.steps {
+		if i == len(*q.frames) {
+			*q.frames = append(*q.frames, &Frame{Address: step.Name + q.suffix, Phase: Ready, Step: step, Owner: q.owner})
+		}
+		f := (*q.frames)[i]
+		switch {
+		case f.Phase == Ready && step.Kind == NoReturn:
+			s.Committed = true
+			s.Done(f)
+		case f.Phase == Open:
+			joined := true
+			for j := range f.Branches {
+				joined = s.forward(q.branch(f, j)) && joined
+			}
+			if joined {
+				f.answer(nil)
+			}
+		}
+		if f.Phase != Over {
+			return false
+		}
+	}
+	return true
+}
+
+// backward starts the undo of the last frame that needs one, and reports
+// whether none is left.
+func (s *Saga) backward(frames []*Frame) bool {
+	for _, f := range slices.Backward(frames) {
+		if !f.Undoing && f.Phase != Over && !f.mustFinish() {
+			s.log(f, Abandoned, "")
+			f.end()
+		}
+		if !f.Undoing && f.Phase == Over && f.Effect != None && f.Step.Undoable {
+			f.Undoing, f.Phase = true, Ready
+			if f.Effect == Maybe {
+				f.Due = f.Quiet
+			}
+		}
+		undone := f.Phase == Over
+		for _, b := range f.Branches {
+			undone = s.backward(b.Frames) && undone
+		}
+		if !undone {
+			return false
+		}
+	}
+	return true
+}
+
+// mustFinish reports whether f goes on although the saga has turned back. An
+// undo must not race a call, and should see an answer that is already here.
+// A command needs no waiting for: its undo follows it in the same stream.
+func (f *Frame) mustFinish() bool {
+	return f.Phase == Waiting && f.Step.Kind == External || f.Phase == Answered && f.Effect == Certain
+}
+
+func (f *Frame) end() {
+	*f = Frame{
+		Address: f.Address, Undoing: f.Undoing, Effect: f.Effect, Begun: f.Undoing && f.Begun,
+		Calls: f.Calls, Quiet: f.Quiet, Branches: f.Branches, Step: f.Step, Owner: f.Owner,
+	}
+}
+
+func (f *Frame) answer(answer json.RawMessage) {
+	f.Phase, f.Answer, f.Due, f.Command, f.Stuck = Answered, answer, time.Time{}, "", false
+	if f.Step.Kind == Remote || f.Step.Kind == External {
+		f.Failures = 0 // Recording the answer gets attempts of its own.
+		if !f.Undoing {
+			f.Effect = Certain
+		}
+	}
+}
+
+// takeSignal gives f the oldest signal that it waits for, if that came in time.
+func (s *Saga) takeSignal(f *Frame) bool {
+	i := slices.IndexFunc(s.Signals, func(m Message) bool {
+		return m.Name == f.Step.Signal && (f.Stuck || !m.At.After(f.Due) || s.Committed && !f.Step.Lapses)
+	})
+	if i < 0 || s.Cause != nil {
+		return false
+	}
+	f.Deadline = f.Due
+	f.answer(s.Signals[i].Body)
+	s.Signals = slices.Delete(s.Signals, i, i+1)
+	return true
+}
+
+// Status returns where the saga stood at the last call of Next.
+func (s *Saga) Status() Status {
+	for f := range s.All() {
+		if f.Stuck {
+			return Stuck
+		}
+	}
+	switch {
+	case s.Cause == nil && s.finished:
+		return Completed
+	case s.Cause == nil:
+		return Running
+	case s.finished:
+		return Compensated
+	}
+	return Compensating
+}
+
+// Wake returns when Next will have more to say, even if nothing arrives. A time
+// that is not after Now means at once; false means never.
+func (s *Saga) Wake() (at time.Time, ok bool) {
+	for f := range s.All() {
+		if f.Phase != Over && f.Phase != Open && !f.Stuck && (!ok || f.Due.Before(at)) {
+			at, ok = f.Due, true
+		}
+	}
+	return at, ok
+}

@@ -1,0 +1,125 @@
+package saga
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/saga/internal/state"
+	"github.com/inorder/inorder/saga/internal/wire"
+)
+
+// ErrNotAwaited means that a command's reply is not deferred: it has been given,
+// or the command has been undone, or never came. Roll back whatever the reply
+// was to report.
+var ErrNotAwaited = errors.New("no reply is awaited")
+
+// The statuses of a command at its participant. The SQL adds "undone".
+const (
+	deferred = "deferred"
+	done     = "done"
+	refused  = "refused"
+)
+
+// record is what a participant remembers of a command. The zero value is nothing.
+type record struct {
+	status, name, replyTo string
+	// reply has no outcome until one is given.
+	reply wire.Reply
+}
+
+func (r *record) refuse(reason string) {
+	r.status, r.reply.Outcome, r.reply.Reason = refused, wire.Refused, pg.ErrorText(errors.New(reason))
+}
+
+// queueRecall locks a command's record, which settles a race between its undo and its deferred reply.
+func (p *Participant) queueRecall(batch *pgx.Batch, id string, r *record) {
+	const sql = `SELECT status, name, reply_to, reply FROM inorder.saga_command($1::text)`
+	batch.Queue(p.schema.SQL(sql), id).QueryRow(func(row pgx.Row) error {
+		var reply string
+		switch err := row.Scan(&r.status, &r.name, &r.replyTo, &reply); {
+		case errors.Is(err, pgx.ErrNoRows):
+			return nil
+		case err != nil:
+			return err
+		}
+		return json.Unmarshal([]byte(reply), &r.reply)
+	})
+}
+
+// recall returns the records of a command and of the one that it undoes, and
+// sets the savepoint to which a refusal rolls back.
+func (p *Participant) recall(ctx context.Context, tx pgx.Tx, c wire.Command) (seen, action record, now time.Time, err error) {
+	var batch pgx.Batch
+	p.queueRecall(&batch, c.CommandID, &seen)
+	if c.Undoes != "" {
+		p.queueRecall(&batch, c.Undoes, &action)
+	}
+	batch.Queue(p.schema.SQL(`SELECT inorder.saga_now()`)).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
+	batch.Queue(`SAVEPOINT inorder_command`)
+	err = p.schema.Explain(tx.SendBatch(ctx, &batch).Close())
+	return seen, action, now, err
+}
+
+// settle stores r, marks the command that it undoes, if any, and appends its reply, if it has one.
+func (p *Participant) settle(ctx context.Context, tx pgx.Tx, r record, undoes string) error {
+	reply, err := json.Marshal(r.reply)
+	if err != nil {
+		return err
+	}
+	var batch pgx.Batch
+	const sql = `SELECT inorder.saga_settle($1::text, $2::text, $3::text, $4::text, $5::text, $6::text, nullif($7::text, ''))`
+	batch.Queue(p.schema.SQL(sql), r.reply.CommandID, r.status, p.name, r.name, r.replyTo, string(reply), undoes)
+	if r.reply.Outcome != "" {
+		event, err := r.reply.Event(r.replyTo, p.name)
+		if err != nil {
+			return err
+		}
+		if err := p.outbox.Queue(&batch, event, nil); err != nil {
+			return err
+		}
+	}
+	return p.schema.Explain(tx.SendBatch(ctx, &batch).Close())
+}
+
+// Reply gives, in tx, the reply that a handler put off with [ReplyLater]. It
+// returns [ErrNotAwaited] if the saga has undone the command meanwhile. Call it
+// before tx writes anything that the undo's handler would, or they can deadlock.
+func (c Command[Req, Reply]) Reply(ctx context.Context, tx pgx.Tx, p *Participant, id string, reply Reply) error {
+	body, err := state.Encode(reply)
+	if err != nil {
+		return err
+	}
+	return c.answer(ctx, tx, p, id, func(r *record) { r.status, r.reply.Outcome, r.reply.Body = done, wire.Done, body })
+}
+
+// Refuse is [Command.Reply] with a refusal. No undo will follow, so tx must
+// itself take back what the handler wrote.
+func (c Command[Req, Reply]) Refuse(ctx context.Context, tx pgx.Tx, p *Participant, id, reason string) error {
+	return c.answer(ctx, tx, p, id, func(r *record) { r.refuse(reason) })
+}
+
+func (c Command[Req, Reply]) answer(ctx context.Context, tx pgx.Tx, p *Participant, id string, fill func(*record)) error {
+	if err := c.belongsTo(p); err != nil {
+		return err
+	}
+	var r record
+	var batch pgx.Batch
+	p.queueRecall(&batch, id, &r)
+	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
+		return p.schema.Explain(err)
+	}
+	switch {
+	case r.status == "" || r.name != c.name:
+		return fmt.Errorf("%w: no command %s has id %.80q", ErrNotAwaited, c.name, id)
+	case r.status != deferred:
+		return fmt.Errorf("%w: command %s %q is %s", ErrNotAwaited, c.name, id, r.status)
+	}
+	fill(&r)
+	return p.settle(ctx, tx, r, "")
+}

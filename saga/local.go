@@ -1,0 +1,114 @@
+package saga
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/saga/internal/engine"
+	"github.com/inorder/inorder/saga/internal/flow"
+	"github.com/inorder/inorder/saga/internal/state"
+)
+
+// Local is a step in the saga's own database. Its writes, its events, its
+// changes to the state and the saga's progress commit together, so it takes
+// effect exactly once. On any error, a refusal too, they all roll back.
+type Local[S any] struct {
+	Name string
+	Do   func(ctx context.Context, tx *Tx, state *S) error
+	// Undo, if set, runs if the saga turns back after Do committed.
+	Undo func(ctx context.Context, tx *Tx, state *S) error
+	// When, if set, must hold or the step is skipped.
+	When func(S) bool
+	// Timeout bounds each attempt, through its context. The default is 30 seconds.
+	Timeout time.Duration
+	Retry   Retry
+}
+
+func (l Local[S]) compile(c *compiler, _ *S) *flow.Step {
+	c.need(l.Do != nil, l.Name, "Do is missing")
+	step := flow.Step{Name: l.Name, Kind: flow.Local, Undoable: l.Undo != nil, Timeout: cmp.Or(l.Timeout, flow.DefaultWorkTimeout)}
+	return add(c, step, l.When, l.Retry, engine.Code{Do: localAction(l.Do), Undo: localAction(l.Undo)})
+}
+
+func localAction[S any](run func(context.Context, *Tx, *S) error) engine.Action {
+	if run == nil {
+		return engine.Action{}
+	}
+	return engine.Action{Local: func(ctx context.Context, tx engine.Tx, stored []byte) ([]byte, error) {
+		return state.Update(stored, func(s *S) error {
+			return run(ctx, &Tx{Tx: tx.Tx, Attempt: attemptOf(tx.Attempt), emit: tx.Emit}, s)
+		})
+	}}
+}
+
+// Tx is the READ COMMITTED transaction of a local step. The engine ends it.
+type Tx struct {
+	pgx.Tx
+	Attempt
+	emit func(outbox.Event)
+}
+
+var errEngineEnds = errors.New("saga: the engine ends a step's transaction; return nil or an error instead")
+
+// Commit returns an error: a step commits by returning nil.
+func (*Tx) Commit(context.Context) error { return errEngineEnds }
+
+// Rollback returns an error: a step rolls back by returning one.
+func (*Tx) Rollback(context.Context) error { return errEngineEnds }
+
+// Emit appends an event to the engine's outbox when the step succeeds, at no
+// cost in round trips. An event that the outbox refuses fails the step.
+func (tx *Tx) Emit(event outbox.Event) { tx.emit(event) }
+
+// Emit is [Tx.Emit] for an event of a typed kind. Events that name the same
+// aggregate form one ordered stream.
+func Emit[T any](tx *Tx, kind outbox.Kind[T], aggregateID string, value T) error {
+	event, err := kind.Event(aggregateID, value)
+	if err == nil {
+		tx.Emit(event)
+	}
+	return err
+}
+
+// Attempt describes one run of a step's Do or Undo.
+type Attempt struct {
+	SagaID string
+	// Step is the step's name, followed inside an [Each] by its index: "reserve[2]".
+	Step string
+	// Key is an idempotency key, in the form of a UUID. It is the same on every
+	// attempt, on any replica, and differs for every other step, undo and saga.
+	Key string
+	// Number counts attempts from 1, and starts again when the saga is resumed.
+	Number int
+
+	// Undoes is, in an undo, the Key of the action to undo.
+	Undoes string
+	// Uncertain means that an earlier call of the action may or may not have
+	// taken effect. Its result is not in the state.
+	Uncertain bool
+	// Cause is, in an undo, why the saga turned back.
+	Cause Entry
+}
+
+func attemptOf(a engine.Attempt) Attempt {
+	return Attempt{
+		SagaID: a.SagaID, Step: a.Step, Key: a.Key, Number: a.Number,
+		Undoes: a.Undoes, Uncertain: a.Uncertain, Cause: entryOf(a.Cause),
+	}
+}
+
+// Refuse returns the error by which a step or a participant says no: the card
+// is declined, the stock is gone. It is not retried; the saga turns back. The
+// reason is formatted as by fmt.Sprintf. The error may be wrapped.
+//
+// An undo, or a step after the point of no return, cannot turn the saga back.
+// There a refusal is retried like any other error.
+func Refuse(format string, args ...any) error {
+	return &engine.Refusal{Reason: fmt.Sprintf(format, args...)}
+}

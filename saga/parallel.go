@@ -1,0 +1,87 @@
+package saga
+
+import (
+	"cmp"
+	"encoding/json"
+
+	"github.com/inorder/inorder/saga/internal/engine"
+	"github.com/inorder/inorder/saga/internal/flow"
+	"github.com/inorder/inorder/saga/internal/state"
+)
+
+// Parallel is a step that runs its branches side by side, and ends when all
+// have. If one turns the saga back, the others stop, and whatever may have taken
+// effect in any of them is undone.
+//
+// Branches share the state. Their functions change it one at a time, each
+// seeing the last one's changes; it is their commands, calls and waits that overlap.
+type Parallel[S any] struct {
+	Name     string
+	Branches []Branch[S]
+	// When, if set, must hold or the step is skipped.
+	When func(S) bool
+}
+
+// Branch is steps that are taken in turn.
+type Branch[S any] = []Step[S]
+
+func (p Parallel[S]) compile(c *compiler, _ *S) *flow.Step {
+	c.need(len(p.Branches) > 0, p.Name, "it has no branches")
+	step := add(c, flow.Step{Name: p.Name, Kind: flow.Parallel}, p.When, Retry{}, engine.Code{})
+	for _, branch := range p.Branches {
+		step.Branches = append(step.Branches, compileAll(c, p.Name, branch))
+	}
+	return step
+}
+
+// Each is a [Parallel] with one branch for each element of a slice, such as a
+// reservation for each line of an order. A branch's state is its own copy of its
+// element, which its undo sees too.
+type Each[S, E any] struct {
+	Name string
+	// Of returns the elements. More than 1,000 turn the saga back.
+	Of    func(S) []E
+	Steps []Step[E]
+	// Collect, if set, gets the elements as the branches left them, once all have ended.
+	Collect func(*S, []E)
+	// When, if set, must hold or the step is skipped.
+	When func(S) bool
+}
+
+// maxElements bounds the row that a saga rewrites at each step.
+const maxElements = 1000
+
+func (e Each[S, E]) compile(c *compiler, _ *S) *flow.Step {
+	c.need(e.Of != nil, e.Name, "Of is missing")
+	do := engine.Action{Record: noting(e.Collect), Items: reading(func(s S) (items []json.RawMessage, err error) {
+		elements := e.Of(s)
+		if len(elements) > maxElements {
+			return nil, Refuse("%d elements; the limit is %d", len(elements), maxElements)
+		}
+		items = make([]json.RawMessage, len(elements))
+		for i := 0; i < len(items) && err == nil; i++ {
+			items[i], err = state.Encode(elements[i])
+		}
+		return items, err
+	})}
+	step := add(c, flow.Step{Name: e.Name, Kind: flow.Each}, e.When, Retry{}, engine.Code{Do: do})
+	step.Branches = append(step.Branches, compileAll(c, e.Name, e.Steps))
+	return step
+}
+
+// NoReturn marks the point of no return. It is passed in the transaction that
+// ends the step before it. From then on nothing is undone and the saga cannot be
+// cancelled: a step that is refused or fails is retried, and when its attempts
+// are spent the saga is [Stuck] until it is resumed.
+type NoReturn[S any] struct {
+	// Name is "point of no return" by default.
+	Name string
+}
+
+func (n NoReturn[S]) compile(c *compiler, _ *S) *flow.Step {
+	name := cmp.Or(n.Name, "point of no return")
+	c.need(c.depth == 1, name, "it cannot be inside a branch")
+	c.need(!c.committed, name, "there is an earlier point of no return")
+	c.committed = true
+	return add[S](c, flow.Step{Name: name, Kind: flow.NoReturn}, nil, Retry{}, engine.Code{})
+}
