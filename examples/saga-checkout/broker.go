@@ -1,13 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,17 +18,24 @@ import (
 )
 
 // readTopic returns the events in a topic, each partition's in order.
-func (s *stage) readTopic(ctx context.Context, topic string) (seen []sighting, err error) {
+func (s *stage) readTopic(ctx context.Context, topic string) (events []outbox.Event, err error) {
+	var malformed error
 	err = s.kafka.ReadTopic(ctx, topic, func(record *kgo.Record) {
-		event := sighting{Aggregate: string(record.Key)}
+		msg := message.NewMessage("", record.Value)
 		for _, header := range record.Headers {
-			if header.Key == outbox.HeaderVersion {
-				event.Version, _ = strconv.ParseInt(string(header.Value), 10, 64) // 0 counts as a stray.
+			if header.Key == outbox.HeaderID {
+				msg.UUID = string(header.Value)
+			} else {
+				msg.Metadata.Set(header.Key, string(header.Value))
 			}
 		}
-		seen = append(seen, event)
+		event, err := outbox.FromMessage(msg)
+		events, malformed = append(events, event), cmp.Or(malformed, err)
 	})
-	return seen, err
+	if err := cmp.Or(err, malformed); err != nil {
+		return nil, fmt.Errorf("read topic %s: %w", topic, err)
+	}
+	return events, nil
 }
 
 // groups returns the run's consumer groups.

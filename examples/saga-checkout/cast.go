@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -14,8 +13,6 @@ import (
 )
 
 const relays = 3
-
-var errCrashed = errors.New("crashed")
 
 // A cast is the demo's child processes. They end with this process, however it ends.
 type cast struct {

@@ -161,7 +161,7 @@ func (d *demo) settle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A command that had expired is still answered.
+	// The warehouse may only now have answered a command that its saga gave up on.
 	return d.await(ctx, "the last replies", func() (bool, error) { return outboxIsDrained(ctx, d.shop.Pool) })
 }
 

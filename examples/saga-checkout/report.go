@@ -27,7 +27,7 @@ func (d *demo) report(ctx context.Context) error {
 	for _, info := range e.sagas {
 		if cause := info.Cause; cause.Event != "" {
 			cause.Step, _, _ = strings.Cut(cause.Step, "[")
-			if cause.Event == saga.StepFailed {
+			if cause.Event == saga.StepFailed || cause.Event == saga.StepTimedOut {
 				cause.Detail = "" // An error's text may differ for each.
 			}
 			causes[cause.String()]++

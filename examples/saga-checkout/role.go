@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -100,6 +101,8 @@ func (r role) survives(event *outbox.Event) bool {
 	}
 	return false
 }
+
+var errCrashed = errors.New("crashed")
 
 // A tripwire finds a relay's worst moment to die: Kafka has the event, and the relay has not heard so.
 type tripwire struct {
