@@ -2,9 +2,12 @@ package saga
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/internal/retry"
@@ -38,10 +41,7 @@ type Step[S any] interface {
 func Define[S any](name string, steps ...Step[S]) *Definition[S] {
 	c := &compiler{code: map[string]engine.Code{}}
 	c.need(isName(name), "", "its name "+nameRule)
-	var zero S
-	if _, err := state.Encode(zero); err != nil {
-		c.need(false, "", err.Error())
-	}
+	checkState[S](c, "")
 	compiled := compileAll(c, "", steps)
 	if len(c.mistakes) > 0 {
 		panic(fmt.Errorf("saga.Define(%q): %w", name, errors.Join(c.mistakes...)))
@@ -82,6 +82,18 @@ func (c *compiler) need(ok bool, step, mistake string) {
 		c.mistakes = append(c.mistakes, errors.New(mistake))
 	default:
 		c.mistakes = append(c.mistakes, fmt.Errorf("step %q: %s", step, mistake))
+	}
+}
+
+// checkState catches the usual ways in which a state would not survive as JSON.
+func checkState[S any](c *compiler, step string) {
+	var zero S
+	stored, err := state.Encode(zero)
+	c.need(err == nil, step, fmt.Sprint(err))
+	if t := reflect.TypeFor[S](); string(stored) == "{}" && t.Kind() == reflect.Struct && t.NumField() > 0 {
+		_, custom := any(&zero).(json.Marshaler)
+		c.need(custom || slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported), step,
+			fmt.Sprintf("state %T has no exported fields, so none would be stored", zero))
 	}
 }
 

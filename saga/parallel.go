@@ -53,6 +53,7 @@ const maxElements = 1000
 
 func (e Each[S, E]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(e.Of != nil, e.Name, "Of is missing")
+	checkState[E](c, e.Name)
 	do := engine.Action{Record: noting(e.Collect), Items: reading(func(s S) (items []json.RawMessage, err error) {
 		elements := e.Of(s)
 		if len(elements) > maxElements {

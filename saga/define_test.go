@@ -1,0 +1,147 @@
+package saga_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/saga"
+)
+
+func TestMistakesFailAtDefinition(t *testing.T) {
+	t.Parallel()
+	in := func(s saga.Step[job]) saga.Step[job] { return saga.Parallel[job]{Name: "p", Branches: []steps{{s}}} }
+	elsewhere := remote("a")
+	elsewhere.Undo = saga.Call(saga.NewCommand[string, string]("other", "Undo"), func(job) string { return "" }, nil)
+	for want, mistaken := range map[string]steps{
+		`has no steps`:  nil,
+		`a step is nil`: {nil},
+		`step "a": another step has the same name`: {step("a"), in(step("a"))},
+		`step name "a[0]"`:                         {step("a[0]")},
+		`step "a": Do is missing`:                  {local{Name: "a"}},
+		`step "b": Do is missing`:                  {saga.External[job]{Name: "b"}},
+		`step "a": Do needs a command`:             {saga.Remote[job]{Name: "a"}},
+		`step "a": Undo must go to the same`:       {elsewhere},
+		`step "a": set exactly one`:                {saga.Wait[job]{Name: "a"}},
+		`step "a": its time is negative`:           {saga.Wait[job]{Name: "a", Sleep: -time.Second}},
+		`step "a": Retry`:                          {local{Name: "a", Do: writing(""), Retry: saga.Retry{Attempts: -1}}},
+		`step "a": its Undo could never run`:       {saga.NoReturn[job]{}, step("a")},
+		`cannot be inside a branch`:                {in(saga.NoReturn[job]{})},
+		`step "p": it has no branches`:             {saga.Parallel[job]{Name: "p"}},
+		`step "e": Of is missing`:                  {saga.Each[job, job]{Name: "e", Steps: steps{step("a")}}},
+	} {
+		wantPanic(t, want, func() { saga.Define("job", mistaken...) })
+	}
+	wantPanic(t, "unsupported type", func() { saga.Define[chan int]("job", saga.NoReturn[chan int]{}) })
+	wantPanic(t, "no exported fields", func() { saga.Define[struct{ id string }]("job", saga.NoReturn[struct{ id string }]{}) })
+	wantPanic(t, `participant "a b"`, func() { saga.NewCommand[int, int]("a b", "Do") })
+}
+
+func wantPanic(t *testing.T, want string, do func()) {
+	t.Helper()
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, want) {
+			t.Errorf("got panic %q, want %q", got, want)
+		}
+	}()
+	do()
+}
+
+func TestChangedDefinitionIsRefusedAtStartUpNamingTheStep(t *testing.T) {
+	t.Parallel()
+	db := newDB(t)
+	old := saga.Define("job.v1", step("a"), waiting("wait"), step("b"))
+	client, stop := running(t, db, old)
+	start(t, db.Pool, client, old, "1", job{})
+	awaitStep(t, client, "1", "wait")
+	stop()
+
+	engineOf := func(definitions ...saga.AnyDefinition) *saga.Engine {
+		return newEngine(t, db.Pool, saga.Config{Schema: db.Schema}, definitions...)
+	}
+	for name, changed := range map[string]steps{
+		"(inserted:":  {step("a"), step("inserted"), waiting("wait"), step("b")},
+		"(renamed:":   {step("renamed"), waiting("wait"), step("b")},
+		"(b:":         {step("a"), waiting("wait")},
+		"(a: remote":  {remote("a"), waiting("wait"), step("b")},
+		"(a: local) ": {local{Name: "a", Do: writing("a")}, waiting("wait"), step("b")},
+	} {
+		d := saga.Define("job.v1", changed...)
+		err := engineOf(d).Run(t.Context())
+		if is(t, err, saga.ErrChanged); !strings.Contains(strings.ReplaceAll(err.Error(), ";", " "), name) {
+			t.Errorf("got %q, want it to name %s", err, name)
+		}
+		ok(t, engineOf(old, d).Check(t.Context()))
+	}
+
+	tuned := step("a")
+	tuned.Timeout, tuned.Retry = time.Second, quickly
+	client, _ = running(t, db, saga.Define("job.v1", tuned, waiting("wait"), step("b")))
+	ok(t, goAhead.Send(t.Context(), client, "1", ""))
+	await(t, client, "1", saga.Completed)
+	ok(t, engineOf(saga.Define[job]("job.v1", step("drained"))).Check(t.Context()))
+}
+
+func TestReplicasLeaveAloneWhatTheyDoNotKnow(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"job.v2", "job.v1"} {
+		t.Run("new steps as "+name, func(t *testing.T) {
+			t.Parallel()
+			db := newDB(t)
+			v1 := saga.Define("job.v1", step("a"), waiting("wait"), refusal)
+			v2 := saga.Define(name, step("new"), step("a"), waiting("wait"), refusal)
+			client, _ := running(t, db, v1)
+			start(t, db.Pool, client, v1, "old", job{})
+			awaitStep(t, client, "old", "wait")
+			equal(t, start(t, db.Pool, client, v2, "old", job{}), false)
+			start(t, db.Pool, client, v2, "new", job{})
+			for _, id := range []string{"new", "old"} {
+				ok(t, goAhead.Send(t.Context(), client, id, ""))
+			}
+			await(t, client, "old", saga.Compensated)
+			wantEffects(t, db.Pool, "old", "a", "-a")
+			wantEffects(t, db.Pool, "new")
+
+			skip(t, db, "2 minutes")
+			equal(t, must(client.InFlight(t.Context())), []saga.Count{{Definition: name, Running: 1, Overdue: 1}})
+			running(t, db, v2)
+			await(t, client, "new", saga.Compensated)
+			wantEffects(t, db.Pool, "new", "new", "a", "-a", "-new")
+			equal(t, must(client.InFlight(t.Context())), nil)
+		})
+	}
+}
+
+func TestOldReplicaKeepsStateFieldsThatItDoesNotKnow(t *testing.T) {
+	t.Parallel()
+	type newer struct {
+		Notes  []string
+		Coupon string
+	}
+	db := newDB(t)
+	client, _ := running(t, db, saga.Define[job]("job.v1", local{Name: "a", Do: func(_ context.Context, _ *saga.Tx, j *job) error {
+		j.note("old")
+		return nil
+	}}))
+	d := saga.Define[newer]("job.v1", saga.Local[newer]{Name: "a", Do: func(context.Context, *saga.Tx, *newer) error { return errBroken }})
+	start(t, db.Pool, client, d, "1", newer{Coupon: "kept"})
+	equal(t, must(d.Wait(t.Context(), client, "1")).State, newer{[]string{"old"}, "kept"})
+}
+
+func TestIDOfAnotherKindOfSagaIsAnError(t *testing.T) {
+	t.Parallel()
+	r := runner(t, step("a"))
+	r.Start("1", job{})
+	refund := saga.Define[job]("refund.v1", step("a"))
+	ok(t, inTx(r, func(tx pgx.Tx) error {
+		_, err := refund.Start(t.Context(), tx, r.Client, "1", job{})
+		is(t, err, saga.ErrIDTaken)
+		return nil
+	}))
+	_, err := refund.Get(t.Context(), r.Client, "1")
+	is(t, err, saga.ErrIDTaken)
+}

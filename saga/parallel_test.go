@@ -1,0 +1,69 @@
+package saga_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/inorder/inorder/saga"
+)
+
+func TestParallelBranchesLoseNoneOfEachOthersWrites(t *testing.T) {
+	t.Parallel()
+	call := func(name string) saga.Step[job] {
+		return saga.External[job]{Name: name, Do: saga.Invoke(func(context.Context, saga.Attempt, job) (string, error) { return name, nil }, (*job).note)}
+	}
+	r := runner(t, saga.Parallel[job]{Name: "all", Branches: []steps{{call("x")}, {call("y")}, {remote("z"), step("after z")}, {waiting("w")}}}, step("last"))
+	serve(r.Participant("worker"), nil)
+	r.Start("1", job{})
+	wantEffects(t, r.Pool, "1", "z", "after z")
+	ok(t, goAhead.Send(t.Context(), r.Client, "1", "w"))
+	equal(t, slices.Sorted(slices.Values(r.Finish("1").State.Notes)), []string{"w", "x", "y", "z"})
+	wantEffects(t, r.Pool, "1", "z", "after z", "last")
+}
+
+func reserveEach() saga.Each[job, string] {
+	self := func(item string) string { return item }
+	return saga.Each[job, string]{
+		Name: "items", Of: job.items, Collect: func(j *job, items []string) { j.Notes = items },
+		Steps: []saga.Step[string]{saga.Remote[string]{
+			Name: "reserve", Do: saga.Call(do, self, func(item *string, _ string) { *item += "!" }), Undo: saga.Call(undo, self, nil),
+		}},
+	}
+}
+
+func TestEachUndoesOnlyWhatTookEffectWithItsOwnElement(t *testing.T) {
+	t.Parallel()
+	r := runner(t, reserveEach(), local{Name: "forget", Do: func(_ context.Context, _ *saga.Tx, j *job) error {
+		j.Items = nil
+		return nil
+	}}, refusal)
+	serve(r.Participant("worker"), func(what string, _ saga.Request[string]) error {
+		return map[string]error{"gone": saga.Refuse("sold out")}[what]
+	})
+
+	equal(t, r.Start("all", job{Items: []string{"a", "b"}}).State.Notes, []string{"a!", "b!"})
+	wantEffects(t, r.Pool, "all", "a", "b", "-a!", "-b!")
+
+	equal(t, r.Start("some", job{Items: []string{"a", "gone", "b"}}).Cause.String(), "reserve[1] refused: sold out")
+	wantEffects(t, r.Pool, "some", "a", "b", "-a!", "-b!")
+
+	equal(t, r.Start("none", job{}).Cause.Step, "no")
+	equal(t, r.Start("too many", job{Items: make([]string, 1001)}).Cause.Detail, "1001 elements; the limit is 1000")
+}
+
+func TestEachNests(t *testing.T) {
+	t.Parallel()
+	note := func(ctx context.Context, tx *saga.Tx, s *string) error {
+		return write(ctx, tx, "1", fmt.Sprint(tx.Step, *s))
+	}
+	r := runner(t, saga.Each[job, string]{Name: "words", Of: job.items, Steps: []saga.Step[string]{
+		saga.Each[string, string]{Name: "letters", Of: func(s string) []string { return strings.Split(s, "") }, Steps: []saga.Step[string]{
+			saga.Local[string]{Name: "note", Do: note},
+		}},
+	}})
+	equal(t, r.Start("1", job{Items: []string{"ab", "c"}}).Status, saga.Completed)
+	wantEffects(t, r.Pool, "1", "note[0][0]a", "note[0][1]b", "note[1][0]c")
+}
