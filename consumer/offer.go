@@ -139,7 +139,11 @@ func (s *subscription) attend(ctx context.Context, offerings []offering, calls <
 				continue
 			}
 		case <-impatient:
-			if len(waiting) == 0 && len(calls) == 0 {
+			if len(calls) > 0 { // It was this process that was slow.
+				impatient = nil
+				continue
+			}
+			if len(waiting) == 0 {
 				return
 			}
 		case <-acked:
