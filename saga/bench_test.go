@@ -1,0 +1,71 @@
+package saga_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/saga"
+	"github.com/inorder/inorder/saga/internal/engine"
+)
+
+// BenchmarkFourLocalSteps has 16 callers each start a saga and wait for it. Each
+// step writes a row and emits an event. No relay runs.
+func BenchmarkFourLocalSteps(b *testing.B) {
+	var four steps
+	for _, name := range []string{"place", "reserve", "pay", "confirm"} {
+		four = append(four, local{Name: name, Do: func(ctx context.Context, tx *saga.Tx, j *job) error {
+			j.note(name)
+			if err := write(ctx, tx, tx.SagaID, name); err != nil {
+				return err
+			}
+			return saga.Emit(tx, noted, tx.SagaID, name)
+		}})
+	}
+	d, db := saga.Define("job", four...), newDB(b)
+	e := must(saga.NewEngine(db.Pool, saga.Config{Schema: db.Schema}, d))
+	background(b, e.Run)
+
+	b.ResetTimer()
+	var next atomic.Int64
+	var callers sync.WaitGroup
+	for range 16 {
+		callers.Go(func() {
+			for n := next.Add(1); n <= int64(b.N); n = next.Add(1) {
+				id := fmt.Sprintf("order-%09d", n)
+				start(b, db.Pool, e.Client, d, id, job{})
+				await(b, e.Client, id, saga.Completed)
+			}
+		})
+	}
+	callers.Wait()
+	b.StopTimer()
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "sagas/s")
+	equal(b, column[int](b, db.Pool, `SELECT count(*) FROM effects UNION ALL SELECT count(*) FROM events`), []int{4 * b.N, 4 * b.N})
+	reportSizes(b, db, b.N, "sagas", "saga_history")
+}
+
+// BenchmarkIdlePoll is one look for work beside 1,000,000 waiting sagas.
+func BenchmarkIdlePoll(b *testing.B) {
+	const waitingSagas = 1_000_000
+	d, db := saga.Define[job]("job", waiting("wait")), newDB(b)
+	e := newEngine(b, db.Pool, saga.Config{Schema: db.Schema}, d)
+	start(b, db.Pool, e.Client, d, "order-", job{})
+	settle(b, e)
+	multiply(b, db, "order-", waitingSagas)
+	for b.Loop() {
+		equal(b, must(engine.Unwrap(e).Step(b.Context())), false)
+	}
+	reportSizes(b, db, waitingSagas, "sagas")
+}
+
+// reportSizes reports the bytes on disk, indexes and free space included, for each saga.
+func reportSizes(b *testing.B, db *inordertest.DB, sagas int, tables ...string) {
+	for _, table := range tables {
+		size := column[float64](b, db.Pool, `SELECT pg_total_relation_size($1::text::regclass)::float8`, table)[0]
+		b.ReportMetric(size/float64(sagas), "B/"+table)
+	}
+}
