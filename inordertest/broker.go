@@ -1,0 +1,127 @@
+package inordertest
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/inorder/inorder/outbox"
+)
+
+// A Broker is a publisher that records messages in memory, and a subscriber that replays them. Each subscription
+// reads its topic from the start, one message at a time, like a new consumer group on a single partition.
+type Broker struct {
+	open  context.Context
+	close context.CancelFunc
+
+	mu     sync.Mutex
+	all    []*message.Message
+	topics map[string][]*message.Message
+	grown  chan struct{} // closed and replaced by each Publish
+}
+
+// NewBroker returns an empty broker.
+func NewBroker() *Broker {
+	b := &Broker{topics: map[string][]*message.Message{}, grown: make(chan struct{})}
+	b.open, b.close = context.WithCancel(context.Background())
+	return b
+}
+
+var errClosed = errors.New("inordertest: the broker is closed")
+
+// Publish records messages.
+func (b *Broker) Publish(topic string, messages ...*message.Message) error {
+	if b.open.Err() != nil {
+		return errClosed
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, msg := range messages {
+		msg = msg.Copy()
+		b.all, b.topics[topic] = append(b.all, msg), append(b.topics[topic], msg)
+	}
+	close(b.grown)
+	b.grown = make(chan struct{})
+	return nil
+}
+
+// Events returns the events on all topics, in the order published, duplicates included.
+func (b *Broker) Events() []outbox.Event {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return eventsIn(b.all)
+}
+
+// Subscribe delivers a topic's messages until ctx ends or the broker closes. A nacked message comes again.
+func (b *Broker) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	if b.open.Err() != nil {
+		return nil, errClosed
+	}
+	return subscription(ctx, b.open, func(ctx context.Context, out chan<- *message.Message) {
+		for next := 0; ctx.Err() == nil; {
+			b.mu.Lock()
+			messages, grown := b.topics[topic], b.grown
+			b.mu.Unlock()
+			switch {
+			case next == len(messages):
+				select {
+				case <-grown:
+				case <-ctx.Done():
+				}
+			case deliver(ctx, out, messages[next]):
+				next++
+			default:
+				sleep(ctx, redeliveryPause)
+			}
+		}
+	}), nil
+}
+
+// Close ends the subscriptions and refuses further messages. Events still works.
+func (b *Broker) Close() error {
+	b.close()
+	return nil
+}
+
+const redeliveryPause = 5 * time.Millisecond
+
+// subscription runs feed until either context ends, and then closes the channel.
+func subscription(ctx, open context.Context, feed func(context.Context, chan<- *message.Message)) <-chan *message.Message {
+	out := make(chan *message.Message)
+	go func() {
+		defer close(out)
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(open, cancel)()
+		feed(ctx, out)
+	}()
+	return out
+}
+
+// deliver sends a copy of msg and reports whether it was acked.
+func deliver(ctx context.Context, out chan<- *message.Message, msg *message.Message) bool {
+	msg = msg.Copy()
+	msg.SetContext(ctx)
+	select {
+	case out <- msg:
+	case <-ctx.Done():
+		return false
+	}
+	select {
+	case <-msg.Acked():
+		return true
+	case <-msg.Nacked():
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

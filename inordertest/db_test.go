@@ -1,0 +1,127 @@
+package inordertest_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/outbox"
+)
+
+// spy keeps a failure instead of failing the test.
+type spy struct {
+	*testing.T
+	failure string
+}
+
+func (s *spy) Fatalf(format string, args ...any) { s.failure = fmt.Sprintf(format, args...) }
+
+func exec(t *testing.T, db *inordertest.DB, sql string) {
+	t.Helper()
+	_, err := db.Pool.Exec(t.Context(), sql)
+	check(t, err)
+}
+
+func TestSchemaIsPrivateAndDropped(t *testing.T) {
+	t.Parallel()
+	outer := inordertest.NewDB(t)
+	exec(t, outer, "CREATE TABLE mine ()")
+	var schema string
+	t.Run("inner", func(t *testing.T) {
+		inner := inordertest.NewDB(t)
+		exec(t, inner, "CREATE TABLE mine ()")
+		conn, err := pgx.Connect(t.Context(), inner.URL)
+		check(t, err)
+		defer conn.Close(t.Context())
+		check(t, conn.QueryRow(t.Context(), "SELECT current_schema()").Scan(&schema))
+		if schema != inner.Schema {
+			t.Fatalf("the URL leads to schema %q, want %q", schema, inner.Schema)
+		}
+	})
+	var gone bool
+	check(t, outer.Pool.QueryRow(t.Context(), "SELECT to_regnamespace($1) IS NULL", schema).Scan(&gone))
+	if !gone {
+		t.Fatal("the schema outlived its test")
+	}
+}
+
+func TestAppendedSeesOnlyItsTransactionAndScansNothing(t *testing.T) {
+	t.Parallel()
+	ctx, db := t.Context(), inordertest.NewDB(t)
+	box := outbox.Outbox{Schema: db.Schema}
+	exec(t, db, "SELECT append('order', 'old-' || n, 'Placed', '') FROM generate_series(1, 500) n")
+	tx, err := db.Pool.Begin(ctx)
+	check(t, err)
+	defer tx.Rollback(ctx)
+	db.RequireAppended(t, tx)
+
+	b, a := event("b", 1), event("a", 1)
+	b.Payload, b.Headers = []byte("x"), map[string]string{"k": "v"}
+	_, err = box.Append(ctx, tx, b)
+	check(t, err)
+	check(t, pgx.BeginFunc(ctx, tx, func(savepoint pgx.Tx) error {
+		_, err := box.Append(ctx, savepoint, a)
+		return err
+	}))
+
+	work := func() (rows int, seqscan string) {
+		check(t, tx.QueryRow(ctx, `SELECT seq_tup_read + idx_tup_fetch, current_setting('enable_seqscan')
+			FROM pg_stat_xact_user_tables WHERE relid = 'events'::regclass`).Scan(&rows, &seqscan))
+		return rows, seqscan
+	}
+	before, _ := work()
+	db.RequireAppended(t, tx, b, a)
+	if after, seqscan := work(); after-before != 2 || seqscan != "on" {
+		t.Fatalf("read %d rows to find 2, and left enable_seqscan %s", after-before, seqscan)
+	}
+	db.RequireAppended(t, tx, outbox.Event{Aggregate: b.Aggregate, Type: b.Type}, a)
+
+	wrongPayload := b
+	wrongPayload.Payload = []byte("y")
+	for _, wrong := range [][]outbox.Event{{}, {b}, {a, b}, {wrongPayload, a}, {b, event("a", 2)}, {b, a, a}} {
+		s := &spy{T: t}
+		if db.RequireAppended(s, tx, wrong...); !strings.Contains(s.failure, "-want +got") {
+			t.Errorf("%v passed: %q", wrong, s.failure)
+		}
+	}
+}
+
+func TestDrainSaysWhatIsStuck(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	billing := inordertest.Subscription{Consumer: "billing", AggregateType: "order"}
+	wantStuck := func(says string, subscriptions ...inordertest.Subscription) {
+		t.Helper()
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		if err := db.Drain(ctx, subscriptions...); err == nil || !strings.Contains(err.Error(), says) {
+			t.Fatalf("got %v, want an error that says %q", err, says)
+		}
+	}
+	check(t, db.Drain(t.Context(), billing))
+
+	exec(t, db, "SELECT append('order', 'a', 'Placed', '')")
+	wantStuck(`order/"a": version 1 is not published`)
+	exec(t, db, `INSERT INTO holds (shard, aggregate_type, aggregate_id, through, version, last_error)
+		VALUES (0, 'order', 'a', 1, 1, 'too large')`)
+	wantStuck("too large")
+
+	exec(t, db, "INSERT INTO cursors (aggregate_type, aggregate_id, next_version) VALUES ('order', 'a', 2)")
+	check(t, db.Drain(t.Context()))
+	wantStuck(`version 1 has not reached "billing"`, billing)
+
+	exec(t, db, `INSERT INTO parked (consumer, aggregate_type, aggregate_id, version, id, created_at, attempts, topic,
+			cause, last_error, event_type, previous_id, headers, payload)
+		VALUES ('billing', 'order', 'a', 1, 'x', now(), 3, 'order', 'failed', 'boom', 'Placed', '', '{}', '')`)
+	wantStuck(`parked by "billing" (failed, 3 attempts, last error "boom")`)
+
+	exec(t, db, `DELETE FROM parked;
+		INSERT INTO consumer_cursors (consumer, aggregate_type, aggregate_id, next_version, latest_at, last_id)
+		VALUES ('billing', 'order', 'a', 2, now(), 'x')`)
+	check(t, db.Drain(t.Context(), billing))
+}
