@@ -100,7 +100,6 @@ func subscriberRules(c *sarama.Config) []rule {
 		{!s.Offsets.AutoCommit.Enable, "Consumer.Offsets.AutoCommit.Enable", "must be true: it is what commits acked offsets, and only those"},
 		{s.Fetch.Max != 0, "Consumer.Fetch.Max", "must be 0, or larger records are skipped"},
 		{
-			//nolint:staticcheck // sarama still obeys the deprecated field.
 			cooperative(s.Group.Rebalance.Strategy) || slices.ContainsFunc(s.Group.Rebalance.GroupStrategies, cooperative),
 			"Consumer.Group.Rebalance.GroupStrategies", "must not be cooperative, or one unacked message can stall a rebalance",
 		},

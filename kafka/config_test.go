@@ -50,7 +50,7 @@ func TestSettingsThatBreakAPromiseAreRefusedByName(t *testing.T) {
 func TestBadBrokersAndNamesAreExplained(t *testing.T) {
 	t.Parallel()
 	for brokers, want := range map[string]string{
-		" ,\r\n":                       "at least one",
+		", ,\r\n,":                     "at least one",
 		"127.0.0.1":                    "not host:port",
 		":9092":                        "not host:port",
 		"127.0.0.1:kafka":              "needs a port",
