@@ -62,8 +62,16 @@ func (s *stage) hasRead(ctx context.Context, group, topic string) (bool, error) 
 	return err == nil, err
 }
 
+// deleteTopic waits for the topic to go, since brokers learn of that only after the controller has answered.
 func (s *stage) deleteTopic(ctx context.Context, topic string) error {
-	if _, err := s.admin.DeleteTopic(ctx, topic); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+	_, err := s.admin.DeleteTopic(ctx, topic)
+	if err == nil {
+		err = tether.Poll(ctx, func() (bool, error) {
+			topics, err := s.admin.ListTopics(ctx, topic)
+			return !topics.Has(topic), err
+		})
+	}
+	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return fmt.Errorf("delete topic %s: %w", topic, err)
 	}
 	return nil

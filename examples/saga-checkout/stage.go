@@ -67,7 +67,7 @@ func (s *stage) open(ctx context.Context, opts options) error {
 	}
 	s.closeLater(s.kafka)
 
-	client, err := kgo.NewClient(kgo.SeedBrokers(s.kafka.Brokers()...))
+	client, err := kgo.NewClient(kgo.SeedBrokers(s.kafka.Brokers()...), kgo.MetadataMinAge(20*time.Millisecond))
 	if err != nil {
 		return err
 	}
