@@ -80,7 +80,7 @@ func (c *Consumer) apply(ctx, call context.Context, entries []*entry) {
 // Applying any event of that aggregate tries it again. After any other error the
 // event may not have been stored: keep it, and call Apply again.
 func (c *Consumer) Apply(ctx context.Context, event outbox.Event) error {
-	event, err := outbox.FromMessage(event.Message())
+	event, err := eventOf(event.Message())
 	if err != nil {
 		return err
 	}

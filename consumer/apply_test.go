@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"strings"
 	"testing"
@@ -207,4 +208,18 @@ func TestBadConfigNamesTheField(t *testing.T) {
 	if err := f.consumer(record).Apply(ctx, event("a", 0)); !errors.Is(err, outbox.ErrNotEvent) {
 		t.Errorf("version 0 gave %v", err)
 	}
+}
+
+func TestLongestNamesCanBeParked(t *testing.T) {
+	f := setUp(t)
+	noise := func(n int) (s string) {
+		for len(s) < n {
+			s += rand.Text()
+		}
+		return s[:n]
+	}
+	e := event(noise(1024), 2)
+	e.Aggregate.Type, e.ID, e.PreviousID = noise(249), noise(255), ""
+	f.apply(f.consumerOn(f.Pool, consumer.Config{Name: noise(200)}, record), e)
+	f.wantParked(e.ID + " gap")
 }

@@ -12,15 +12,18 @@ import (
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
 )
 
 // BenchmarkDrain drains a topic of 256-byte events, 4 per aggregate, into a row each.
 func BenchmarkDrain(b *testing.B) {
 	const partitions = 4
+	server := testharness.Postgres(b, localpg.Options{Durable: true})
 	drain := func(name string, start func(k topic, count func(int))) {
 		b.Run(name, func(b *testing.B) {
-			k := fixtureOn(b, inordertest.NewDB(b)).topic(partitions)
+			k := fixtureOn(b, inordertest.NewDBAt(b, server.URL())).topic(partitions)
 			records := make([]*kgo.Record, b.N)
 			for i := range records {
 				e := event(fmt.Sprint(i/4000*1000+i%1000, "-"), int64(i%4000/1000+1))

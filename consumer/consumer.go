@@ -79,8 +79,7 @@ type Consumer struct {
 	checked atomic.Bool
 	// dbTimeout bounds the consumer's own statements, so that it notices a silent connection.
 	dbTimeout time.Duration
-	// stepSQL is moved to the schema once, since every event needs it.
-	stepSQL string
+	lock      lockStatements
 }
 
 // New returns a consumer with no handlers. It does not touch the database.
@@ -97,15 +96,14 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 	config.Concurrency = cmp.Or(config.Concurrency, int(pool.Stat().MaxConns()))
 	config.MaxBatch = cmp.Or(config.MaxBatch, 500)
 
-	c := &Consumer{
+	return &Consumer{
 		config:    config,
 		db:        pg.DB{Pool: pool, Schema: pg.Schema(config.Schema)},
 		log:       cmp.Or(config.Logger, slog.Default()).With("consumer", config.Name),
 		routes:    map[routeKey]*route{},
 		dbTimeout: 10 * time.Second,
-	}
-	c.stepSQL = c.db.Schema.SQL(fmt.Sprintf(stepSQL, (config.Timeout + idleMargin).Milliseconds()))
-	return c, nil
+		lock:      newLockStatements(pg.Schema(config.Schema), config.Timeout),
+	}, nil
 }
 
 func (c Config) validate() error {

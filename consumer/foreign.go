@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -16,12 +15,31 @@ import (
 // durableSQL keeps a commit that is about to be acked from being erased by a crash.
 const durableSQL = `SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`
 
+// These are append's limits. Longer names might not fit in an index entry, and an
+// event that cannot be parked would hold its partition for ever.
+const (
+	maxAggregateTypeBytes = 249
+	maxEventIDBytes       = 255
+)
+
+// eventOf returns the event in msg, or why there is none.
+func eventOf(msg *message.Message) (outbox.Event, error) {
+	event, err := outbox.FromMessage(msg)
+	switch {
+	case err != nil:
+	case msg.Payload == nil:
+		err = fmt.Errorf("%w: its value is null", outbox.ErrNotEvent)
+	case len(event.Aggregate.Type) > maxAggregateTypeBytes:
+		err = fmt.Errorf("%w: header %s is too long", outbox.ErrNotEvent, outbox.HeaderAggregateType)
+	case len(event.ID) > maxEventIDBytes:
+		err = fmt.Errorf("%w: header %s is too long", outbox.ErrNotEvent, outbox.HeaderID)
+	}
+	return event, err
+}
+
 // entryOf returns the entry for a message from the broker.
 func (c *Consumer) entryOf(msg *message.Message, topic string) *entry {
-	event, err := outbox.FromMessage(msg)
-	if err == nil && msg.Payload == nil {
-		err = fmt.Errorf("%w: its value is null", outbox.ErrNotEvent)
-	}
+	event, err := eventOf(msg)
 	if err == nil {
 		return c.newEntry(event, topic)
 	}
@@ -60,7 +78,7 @@ func (c *Consumer) setAside(ctx context.Context, e *entry) error {
 	err := c.run(ctx, pg.Exec(durableSQL),
 		pg.Exec(sql, c.config.Name, e.topic, reason, digest[:], []byte(msg.UUID), headers, []byte(msg.Payload)))
 	if err != nil {
-		return errors.Join(errors.New("set a record aside"), err)
+		return fmt.Errorf("set a record aside: %w", err)
 	}
 	c.log.Warn("record set aside", "topic", e.topic, "reason", reason)
 	return nil

@@ -97,3 +97,18 @@ func TestAbsentPreviousIDIsNoFork(t *testing.T) {
 	f.apply(f.consumer(record), event("a", 1), seeded)
 	f.wantEffects("a", "a1", "a2")
 }
+
+func TestForkThatOnlyRepeatsTheLostEventsCanBeSkipped(t *testing.T) {
+	f := setUp(t)
+	c := f.consumer(record)
+	f.applyThrough(c, 7)
+	f.apply(c, rewritten(6, time.Hour), rewritten(7, time.Hour), rewritten(8, time.Hour))
+	discarded, err := f.operator.Skip(ctx, "billing", order("a"), 7)
+	f.must(err)
+	equal(t, "discarded", 2, len(discarded))
+	_, err = f.operator.ResolveFork(ctx, "billing", order("a"))
+	f.must(err)
+	f.apply(c, rewritten(9, time.Hour), rewritten(6, time.Hour))
+	f.wantEffects("a", append(ids("a", 7), "a8'", "a9'")...)
+	f.wantParked()
+}

@@ -97,13 +97,11 @@ func (s *subscription) offer(ctx context.Context, group []*delivery) {
 
 	s.attend(ctx, offerings, calls)
 	for _, o := range offerings {
-		if o.done || o.setback != nil {
-			continue
-		}
-		select {
-		case <-o.msg.Acked():
+		switch {
+		case o.done || o.setback != nil:
+		case isClosed(o.msg.Acked()):
 			o.setback = &setback{onHandler, errUnearnedAck}
-		case <-o.msg.Nacked():
+		case isClosed(o.msg.Nacked()):
 			o.setback = &setback{onHandler, errRefused}
 		default:
 			o.setback = &setback{onHandler, errUnanswered}
@@ -121,7 +119,20 @@ func (s *subscription) attend(ctx context.Context, offerings []offering, calls <
 		unanswered = offerings
 		uncalled   = len(offerings)
 	)
-	for len(unanswered) > 0 || len(waiting) > 0 || uncalled > 0 {
+	admit := func(c call) {
+		if !c.called {
+			c.called = true
+			uncalled--
+		}
+		waiting = append(waiting, c)
+	}
+	for {
+		for len(unanswered) > 0 && isClosed(unanswered[0].msg.Acked()) {
+			unanswered = unanswered[1:]
+		}
+		if len(unanswered) == 0 && len(waiting) == 0 && uncalled == 0 {
+			return
+		}
 		var acked, nacked <-chan struct{}
 		if len(unanswered) > 0 {
 			acked, nacked = unanswered[0].msg.Acked(), unanswered[0].msg.Nacked()
@@ -131,11 +142,11 @@ func (s *subscription) attend(ctx context.Context, offerings []offering, calls <
 		}
 		select {
 		case c := <-calls:
-			if !c.called {
-				c.called = true
-				uncalled--
+			admit(c)
+			for len(calls) > 0 {
+				admit(<-calls)
 			}
-			if waiting = append(waiting, c); uncalled > 0 {
+			if uncalled > 0 {
 				continue
 			}
 		case <-impatient:
@@ -147,7 +158,6 @@ func (s *subscription) attend(ctx context.Context, offerings []offering, calls <
 				return
 			}
 		case <-acked:
-			unanswered = unanswered[1:]
 			continue
 		case <-nacked:
 			unanswered = unanswered[1:]
@@ -159,6 +169,15 @@ func (s *subscription) attend(ctx context.Context, offerings []offering, calls <
 		}
 		s.answer(ctx, waiting)
 		waiting, impatient = waiting[:0], nil
+	}
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
 	}
 }
 

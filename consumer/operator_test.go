@@ -89,6 +89,9 @@ func TestRecordsThatAreNoEventsAreSetAside(t *testing.T) {
 		msg.Metadata[outbox.HeaderVersion] = version
 		records = append(records, msg)
 	}
+	oversized := first.Message()
+	oversized.UUID = strings.Repeat("x", 256)
+	records = append(records, oversized)
 	for _, msg := range append(records, bare.Copy()) {
 		in.messages <- msg
 		awaitAcks(t, msg)
@@ -96,7 +99,7 @@ func TestRecordsThatAreNoEventsAreSetAside(t *testing.T) {
 
 	aside := f.setAside()
 	equal(t, "records set aside", len(records), len(aside))
-	for i, reason := range []string{"is missing", "null", `"abc"`, `"0"`, `"-1"`} {
+	for i, reason := range []string{"is missing", "null", `"abc"`, `"0"`, `"-1"`, "too long"} {
 		if !aside[i].Message.Equals(records[i]) || !strings.Contains(aside[i].Reason, reason) {
 			t.Errorf("record %d came back as %+v", i, aside[i])
 		}
@@ -114,7 +117,7 @@ func TestRecordsThatAreNoEventsAreSetAside(t *testing.T) {
 	equal(t, "page", []int64{1, aside[2].ID}, []int64{int64(len(page)), page[0].ID})
 	counts, err := f.operator.Counts(ctx)
 	f.must(err)
-	equal(t, "count", 4, counts[0].SetAside)
+	equal(t, "count", 5, counts[0].SetAside)
 }
 
 func TestForeignHandlerGetsRecordsAndItsFailuresAreSetAside(t *testing.T) {

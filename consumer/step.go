@@ -3,31 +3,11 @@ package consumer
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/inorder/inorder/outbox"
 )
-
-// idleMargin is how long after a handler's deadline the server itself ends the
-// transaction. A frozen or cut-off replica would hold its cursors for ever.
-const idleMargin = 5 * time.Second
-
-// stepSQL locks cursors in the order given, and moves them as if every event
-// were due, which is usual and then leaves nothing more to write. It scans no
-// table, so it has no plan to go wrong. A commit that a crash could erase must
-// not be acked, hence synchronous_commit.
-const stepSQL = `
-	INSERT INTO inorder.consumer_cursors AS c (consumer, aggregate_type, aggregate_id, next_version, last_id, latest_at)
-	SELECT $1::text, * FROM unnest($2::text[], $3::text[], $4::bigint[], $5::text[], $6::timestamptz[])
-	WHERE (SELECT set_config('idle_in_transaction_session_timeout', '%d', true) || CASE
-		WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) ELSE '' END <> '')
-	ON CONFLICT (aggregate_id, aggregate_type, consumer) DO UPDATE
-	SET was_version = c.next_version, was_id = c.last_id, was_latest_at = c.latest_at,
-		next_version = excluded.next_version, last_id = excluded.last_id, latest_at = greatest(c.latest_at, excluded.latest_at)
-	RETURNING was_version, was_id, was_latest_at, abandoned_at, waiting`
 
 // stream is one aggregate's share of a step.
 type stream struct {
@@ -110,33 +90,6 @@ func streamsOf(entries []*entry) []stream {
 		entries = entries[n:]
 	}
 	return streams
-}
-
-// queueLock really writes each cursor, even a new one. Were it only read, one
-// replica could park version 2 while another applied 1 and saw nothing parked.
-func (c *Consumer) queueLock(batch *pgx.Batch, streams []stream) {
-	n := len(streams)
-	types, ids, lastIDs := make([]string, n), make([]string, n), make([]string, n)
-	nexts, latest := make([]int64, n), make([]time.Time, n)
-	for i, s := range streams {
-		var hoped position
-		for _, e := range s.entries {
-			hoped.pass(&e.event)
-		}
-		types[i], ids[i] = s.aggregate.Type, s.aggregate.ID
-		nexts[i], lastIDs[i], latest[i] = hoped.Next, hoped.LastID, hoped.latestAt
-	}
-	batch.Queue(c.stepSQL, c.config.Name, types, ids, nexts, lastIDs, latest).Query(func(rows pgx.Rows) error {
-		// Each row is returned as it is written, so in the order given.
-		for i := 0; rows.Next(); i++ {
-			s := &streams[i]
-			if err := rows.Scan(&s.was.Next, &s.was.LastID, (*zeronull.Timestamptz)(&s.was.latestAt),
-				(*zeronull.Timestamptz)(&s.was.abandonedAt), &s.waiting); err != nil {
-				return err
-			}
-		}
-		return rows.Err()
-	})
 }
 
 // decide judges a stream's entries in turn. It adds those to apply to events,
