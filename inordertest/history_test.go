@@ -1,6 +1,7 @@
 package inordertest_test
 
 import (
+	"flag"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,7 +13,13 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-func TestMain(m *testing.M) { testharness.Main(m) }
+func TestMain(m *testing.M) {
+	// Each case migrates a schema. The command line is parsed later, so it can still ask for more.
+	if err := flag.Set("rapid.checks", "30"); err != nil {
+		panic(err)
+	}
+	testharness.Main(m)
+}
 
 func check(t inordertest.TB, err error) {
 	t.Helper()
