@@ -26,7 +26,7 @@ func (t *term) renew(ctx context.Context) error {
 	if !isDue(t.renewAt) {
 		return nil
 	}
-	lease, err := t.db.Renew(ctx, t.id, leaseTerm, t.courier.stall() != nil, t.config.Topics)
+	lease, err := t.db.Renew(ctx, t.id, leaseTerm, t.courier.stall() != nil, store.RecordTopics(t.id, t.config.Topics))
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -48,14 +50,26 @@ SELECT quota, ARRAY(SELECT unnest(shards) UNION SELECT shard FROM claimed ORDER 
 
 // Renew extends a replica's lease, in database time, and claims free shards up
 // to its quota. A stalled replica has a quota only if all others are stalled too.
-func (s *Store) Renew(ctx context.Context, replica string, term time.Duration, stalled bool) (Lease, error) {
+// The statements in also join the transaction.
+func (s *Store) Renew(ctx context.Context, replica string, term time.Duration, stalled bool, also ...pg.Statement) (Lease, error) {
 	var lease Lease
-	err := s.Run(ctx,
+	err := s.Run(ctx, append([]pg.Statement{
 		pg.Exec(`SET LOCAL synchronous_commit = off`), // No promise rests on a lease.
 		pg.Exec(renewSQL, replica, term.Milliseconds(), stalled),
 		pg.Exec(forgetSQL),
-		pg.Exec(claimSQL, replica, Shards).Into(&lease.Quota, &lease.Shards))
+		pg.Exec(claimSQL, replica, Shards).Into(&lease.Quota, &lease.Shards),
+	}, also...)...)
 	return lease, err
+}
+
+// RecordTopics goes with [Store.Renew]. It shows operators a replica's mapping
+// of aggregate types to topics, and writes only when the lease is new.
+func RecordTopics(replica string, topics map[string]string) pg.Statement {
+	types := slices.Collect(maps.Keys(topics))
+	return pg.Exec(`
+		UPDATE inorder.relays SET topics = jsonb_object($2::text[], $3::text[])
+		WHERE id = $1::text AND topics <> jsonb_object($2::text[], $3::text[])`,
+		replica, types, column(types, func(t *string) string { return topics[*t] }))
 }
 
 // Release gives up some of a replica's shards.

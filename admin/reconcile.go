@@ -1,0 +1,118 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// Reconciliation says what to compare. The zero value compares the retained
+// events with the cursors, and changes nothing.
+type Reconciliation struct {
+	// Repair covers stray events with holds, so that the relay publishes them.
+	Repair bool
+	// Query, if set, selects from business tables an aggregate type, an id, and a
+	// version that the aggregate must have reached: 1 for "has an event".
+	Query string
+	// Progress, if set, is called after each page.
+	Progress func(Reconciled)
+}
+
+// Reconciled is the outcome of a reconciliation. Events that merely wait for
+// their turn are no difference.
+type Reconciled struct {
+	// Difference is the sum of all that is amiss. It must be 0.
+	Difference int64 `json:"difference"`
+
+	// Events counts those checked. Strays are unpublished ones that no relay is going to look at.
+	Events int64 `json:"events"`
+	Strays int64 `json:"strays"`
+	// Rows counts those of the query. Unappended ones lack their event.
+	Rows       int64 `json:"rows"`
+	Unappended int64 `json:"unappended"`
+
+	// Findings describe the first few differences of each kind.
+	Findings []Finding `json:"findings"`
+}
+
+// examples is how many differences of a kind are described.
+const examples = 20
+
+// Reconcile reads every retained event, in pages, and counts what is amiss.
+func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, error) {
+	result := Reconciled{Findings: []Finding{}}
+	progress := func() {
+		result.Difference = result.Strays + result.Unappended
+		if r.Progress != nil {
+			r.Progress(result)
+		}
+	}
+	db, err := store.Open(ctx, a.db.Pool, a.db.Schema)
+	if err != nil {
+		return result, err
+	}
+	if r.Query != "" { // First, so that a mistake in it shows at once.
+		if err := a.findUnappended(ctx, r.Query, &result); err != nil {
+			return result, err
+		}
+	}
+	for shard := range store.Shard(store.Shards) {
+		stored, err := db.Positions(ctx, []store.Shard{shard})
+		if err != nil {
+			return result, err
+		}
+		events, strays := result.Events, result.Strays
+		for walk := (store.Reconciliation{Position: stored[0], DryRun: !r.Repair}); !walk.Done; progress() {
+			if err := db.Reconcile(ctx, &walk); err != nil {
+				return result, err
+			}
+			result.Events, result.Strays = events+walk.Checked, strays+walk.Strays
+		}
+	}
+	if result.Strays > 0 {
+		do := a.command("reconcile", "--repair")
+		if r.Repair {
+			do = "nothing: they now have holds, and a relay will publish them"
+		}
+		result.Findings = append(result.Findings, Finding{"stray", count(result.Strays, "unpublished event") + " that the relays had passed by", do})
+	}
+	return result, nil
+}
+
+// One statement sees the business rows and the events at one instant.
+const reachedSQL = `
+	SELECT aggregate_type, aggregate_id, version, greatest(` + nextSQL + ` - 1,
+		(SELECT e.version FROM inorder.events e
+		 WHERE e.hash = inorder.aggregate_hash(t.aggregate_type, t.aggregate_id) AND e.aggregate_type = t.aggregate_type
+		   AND e.aggregate_id = t.aggregate_id ORDER BY e.version DESC LIMIT 1))
+	FROM ` + usersRows
+
+func (a *Admin) findUnappended(ctx context.Context, query string, result *Reconciled) error {
+	return a.usersQuery(ctx, query, pg.Exec(reachedSQL).Each(func(rows pgx.Rows) error {
+		var (
+			aggregateType, id *string
+			expected          *int64
+			reached           int64
+		)
+		if err := rows.Scan(&aggregateType, &id, &expected, &reached); err != nil {
+			return err
+		}
+		if aggregateType == nil || id == nil || expected == nil {
+			return errNull
+		}
+		if result.Rows++; reached >= *expected {
+			return nil
+		}
+		if result.Unappended++; result.Unappended <= examples {
+			result.Findings = append(result.Findings, Finding{
+				"unappended", fmt.Sprintf("%s/%s should be at version %d, and is at %d", *aggregateType, *id, *expected, reached),
+				"find the code that writes the row without appending, then append the event",
+			})
+		}
+		return nil
+	}))
+}

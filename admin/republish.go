@@ -1,0 +1,170 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/publish"
+)
+
+// Republication says what to send again.
+type Republication struct {
+	Selection
+	// Topics maps aggregate types to topics. The default is the live relays'
+	// mapping; with no relay alive, each type is its own topic.
+	Topics Mapping
+	// DryRun counts, and sends nothing. The sender may then be nil.
+	DryRun bool
+	// Progress, if set, is called after each page.
+	Progress func(Republished)
+}
+
+// Republished counts the events that the broker has confirmed again.
+type Republished struct {
+	Events int64 `json:"events"`
+	// Topics splits them by topic.
+	Topics map[string]int64 `json:"topics"`
+}
+
+// Republish sends retained events again, to fill a consumer's gap or to feed a
+// new consumer. It sends only what a relay has already published, one event of
+// an aggregate at a time, in version order. A skipped event goes as its marker.
+//
+// It stops at an event that the broker refuses or keeps failing. Running it
+// again is safe, since consumers absorb duplicates.
+func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republication) (Republished, error) {
+	result := Republished{Topics: map[string]int64{}}
+	if sender == nil && !r.DryRun {
+		return result, errors.New("republish: a sender is required")
+	}
+	db, err := store.Open(ctx, a.db.Pool, a.db.Schema)
+	if err != nil {
+		return result, err
+	}
+	topics, err := a.mapping(ctx, r.Topics)
+	if err != nil {
+		return result, err
+	}
+	err = walkPublished(ctx, db, r.Selection, func(runs []run) error {
+		return readRuns(ctx, db, runs, func(queues [][]*outbox.Event) error {
+			for wave := nextWave(&queues, topics); len(wave) > 0; wave = nextWave(&queues, topics) {
+				if !r.DryRun {
+					if err := sendAll(ctx, sender, wave); err != nil {
+						return err
+					}
+				}
+				for _, record := range wave {
+					result.Events++
+					result.Topics[record.Topic]++
+				}
+				if r.Progress != nil {
+					r.Progress(result)
+				}
+			}
+			return nil
+		})
+	})
+	return result, err
+}
+
+// readRuns reads the runs' events, and passes them on a page at a time, as a queue for each aggregate.
+func readRuns(ctx context.Context, db *store.Store, runs []run, use func(queues [][]*outbox.Event) error) error {
+	for len(runs) > 0 {
+		page, err := db.ReadRanges(ctx, column(runs, func(r run) store.Range {
+			return store.Range{Aggregate: r.Aggregate, From: r.From, Through: r.Through}
+		}))
+		if err != nil || len(page.Rows) == 0 {
+			return err
+		}
+		queues := make([][]*outbox.Event, page.Rows[len(page.Rows)-1].Request+1)
+		for _, row := range page.Rows {
+			r := &runs[row.Request]
+			if row.Version == r.From { // Otherwise its predecessor was swept.
+				row.PreviousID = r.PreviousID
+			}
+			r.From, r.PreviousID = row.Version+1, row.ID
+			queues[row.Request] = append(queues[row.Request], row.Outgoing())
+		}
+		if err := use(queues); err != nil || !page.Full {
+			return err
+		}
+		runs = runs[len(queues)-1:]
+	}
+	return nil
+}
+
+// nextWave takes the first event of each queue, and drops the queues that are empty.
+func nextWave(queues *[][]*outbox.Event, topics Mapping) []publish.Record {
+	var wave []publish.Record
+	rest := (*queues)[:0]
+	for _, queue := range *queues {
+		if len(queue) > 0 {
+			wave = append(wave, publish.Record{Topic: topics.Topic(queue[0].Aggregate.Type), Event: queue[0]})
+			rest = append(rest, queue[1:])
+		}
+	}
+	*queues = rest
+	return wave
+}
+
+// These outlast an election of leaders, and not an operator's patience.
+const (
+	sendAttempts = 7
+	sendTimeout  = 10 * time.Second
+	firstResend  = 100 * time.Millisecond
+	latestResend = 2 * time.Second
+)
+
+// sendAll returns nil once the broker has confirmed all the records.
+func sendAll(ctx context.Context, sender publish.Sender, records []publish.Record) error {
+	for attempt := 1; ; attempt++ {
+		var failed []publish.Record
+		for i, err := range send(ctx, sender, records) {
+			if err == nil {
+				continue
+			}
+			record := records[i]
+			if attempt == sendAttempts || errors.Is(err, publish.ErrRefused) {
+				return fmt.Errorf("republish version %d of %q to %s: %w", record.Event.Version, record.Event.Aggregate, record.Topic, err)
+			}
+			failed = append(failed, record)
+		}
+		if records = failed; len(records) == 0 {
+			return nil
+		}
+		if !retry.Sleep(ctx, retry.Delay(attempt, firstResend, latestResend)) {
+			return ctx.Err()
+		}
+	}
+}
+
+var errNoAnswer = errors.New("no answer from the broker in time")
+
+// send returns each record's fate. A Watermill publisher may ignore the
+// context, so the timeout is ours to enforce.
+func send(ctx context.Context, sender publish.Sender, records []publish.Record) []error {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	type answer struct {
+		index int
+		err   error
+	}
+	answers := make(chan answer, len(records))
+	sender.Send(ctx, records, func(index int, err error) { answers <- answer{index, err} })
+
+	fates := column(records, func(publish.Record) error { return errNoAnswer })
+	for range records {
+		select {
+		case a := <-answers:
+			fates[a.index] = a.err
+		case <-ctx.Done():
+			return fates
+		}
+	}
+	return fates
+}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/kafka"
+)
+
+// brokerFlags say how to reach Kafka, and where events go.
+type brokerFlags struct {
+	Brokers string   `name:"kafka-brokers" aliases:"brokers" env:"KAFKA_BROKERS" placeholder:"HOST:PORT,..." help:"Brokers to start from."`
+	Topics  []string `name:"topic" env:"INORDER_TOPICS" placeholder:"TYPE=TOPIC" help:"Send an aggregate type to a topic of another name."`
+}
+
+func (b brokerFlags) config(logger *slog.Logger) (kafka.Config, error) {
+	if strings.TrimSpace(b.Brokers) == "" {
+		return kafka.Config{}, errors.New("set KAFKA_BROKERS or --kafka-brokers")
+	}
+	return kafka.Config{Brokers: []string{b.Brokers}, Sarama: kafka.DefaultSarama(), Logger: logger}, nil
+}
+
+func (b brokerFlags) publisher(logger *slog.Logger) (*kafka.Publisher, error) {
+	config, err := b.config(logger)
+	if err != nil {
+		return nil, err
+	}
+	return kafka.NewPublisher(config)
+}
+
+func (b brokerFlags) mapping() (admin.Mapping, error) {
+	mapping := admin.Mapping{}
+	for _, pair := range b.Topics {
+		if strings.TrimSpace(pair) == "" {
+			continue
+		}
+		aggregateType, topic, _ := strings.Cut(pair, "=")
+		aggregateType, topic = strings.TrimSpace(aggregateType), strings.TrimSpace(topic)
+		if aggregateType == "" || topic == "" {
+			return nil, fmt.Errorf("--topic: %q is not TYPE=TOPIC", pair)
+		}
+		if other, ok := mapping[aggregateType]; ok && other != topic {
+			return nil, fmt.Errorf("--topic: %s goes to both %s and %s", aggregateType, other, topic)
+		}
+		mapping[aggregateType] = topic
+	}
+	return mapping, nil
+}

@@ -1,0 +1,80 @@
+// Command inorder migrates the schema, runs a relay, and inspects and repairs
+// the outbox, its consumers and its sagas. It only presents package admin.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type cli struct {
+	globals
+
+	Migrate   migrateCmd   `cmd:"" help:"Create or upgrade the schema."`
+	Relay     relayCmd     `cmd:"" help:"Publish events to Kafka, until SIGINT or SIGTERM. Run as many as you like."`
+	Status    statusCmd    `cmd:"" help:"Show what is waiting, what is stuck, and what to run next."`
+	Reconcile reconcileCmd `cmd:"" help:"Compare events with cursors. The difference must be 0."`
+	Version   versionCmd   `cmd:"" help:"Print the version."`
+}
+
+// The exit codes, besides 0.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	exitAmiss  = 3
+)
+
+// errAmiss ends a command that did its job, and has shown what it found amiss.
+var errAmiss = errors.New("something is amiss")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal kills.
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	var c cli
+	parser := kong.Must(&c, kong.Name("inorder"), kong.Writers(stdout, stderr),
+		kong.Description("Publishes events from PostgreSQL to Kafka, in order per aggregate."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)))
+	command, err := parser.Parse(args)
+	if err != nil {
+		fmt.Fprintf(stderr, "inorder: %s\nSee `inorder --help`.\n", printable(err.Error()))
+		return exitUsage
+	}
+
+	s := &session{globals: c.globals, stdin: stdin, stdout: stdout, stderr: stderr}
+	defer s.close()
+	if err := command.BindToProvider(s.admin); err != nil {
+		panic(err) // Only a provider of the wrong shape fails.
+	}
+	switch err := command.Run(s); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errAmiss):
+		return exitAmiss
+	default:
+		fmt.Fprintln(stderr, "inorder:", printable(err.Error()))
+		return exitFailed
+	}
+}
+
+type versionCmd struct{}
+
+func (versionCmd) Run(s *session) error {
+	version := "unknown"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = info.Main.Version
+	}
+	return s.show(map[string]string{"version": version}, func(p *page) { p.line("inorder %s", version) })
+}

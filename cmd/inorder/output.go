@@ -1,0 +1,132 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode/utf16"
+
+	"github.com/inorder/inorder/admin"
+)
+
+// show prints a result: value as JSON, or what draw makes of it for people.
+func (s *session) show(value any, draw func(*page)) error {
+	if !s.JSON {
+		p := &page{tabwriter.NewWriter(s.stdout, 0, 0, 2, ' ', 0)}
+		draw(p)
+		return p.out.Flush()
+	}
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(s.stdout, escape(string(text), func(r rune) string {
+		if r == '\n' { // JSON escapes those within strings, but lets other controls through.
+			return "\n"
+		}
+		var units string
+		for _, unit := range utf16.AppendRune(nil, r) {
+			units += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return units
+	}))
+	return err
+}
+
+// printable escapes all that could steer a terminal or break a table.
+func printable(text string) string {
+	return escape(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
+}
+
+func escape(text string, spell func(rune) string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if strconv.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(spell(r))
+		}
+	}
+	return out.String()
+}
+
+// page is text for people. Everything on it passes through printable.
+type page struct{ out *tabwriter.Writer }
+
+func (p *page) line(format string, args ...any) {
+	fmt.Fprintln(p.out, printable(fmt.Sprintf(format, args...)))
+}
+
+// row prints cells, aligned with those of the rows around it.
+func (p *page) row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		if at, ok := cell.(time.Time); ok {
+			cell = at.UTC().Format(time.RFC3339)
+		}
+		texts[i] = printable(fmt.Sprint(cell))
+	}
+	fmt.Fprintln(p.out, strings.TrimRight(strings.Join(texts, "\t"), "\t"))
+}
+
+// table starts a table, after an empty line.
+func (p *page) table(headings ...any) {
+	p.line("")
+	p.row(headings...)
+}
+
+func (p *page) findings(findings []admin.Finding) {
+	for _, f := range findings {
+		p.line("! %s", f.What)
+		p.line("    %s", f.Do)
+	}
+}
+
+// about marks an estimate.
+func about(estimated bool, value any) string {
+	if estimated {
+		return fmt.Sprintf("about %v (estimated)", value)
+	}
+	return fmt.Sprint(value)
+}
+
+// progress says how far long work has got, at most once a second.
+func (s *session) progress(format string, args ...any) {
+	if s.progressedAt.IsZero() {
+		s.progressedAt = time.Now()
+	} else if time.Since(s.progressedAt) >= time.Second {
+		s.progressedAt = time.Now()
+		fmt.Fprintf(s.stderr, format+"\n", args...)
+	}
+}
+
+// consent is the flags of a command that discards something.
+type consent struct {
+	DryRun bool   `help:"Show what would be done, and do nothing."`
+	Yes    bool   `short:"y" help:"Do not ask."`
+	Note   string `help:"Why, for the audit log."`
+}
+
+// confirm shows a plan and asks whether to carry it out.
+func (s *session) confirm(c consent, plan func(*page)) error {
+	if c.Yes {
+		return nil
+	}
+	p := &page{tabwriter.NewWriter(s.stderr, 0, 0, 2, ' ', 0)}
+	plan(p)
+	fmt.Fprint(p.out, "Go ahead? [y/N] ")
+	if err := p.out.Flush(); err != nil {
+		return err
+	}
+	answer, _ := bufio.NewReader(s.stdin).ReadString('\n') // No answer is a no.
+	switch strings.ToLower(strings.TrimSpace(answer)) {
+	case "y", "yes":
+		return nil
+	}
+	return errors.New("nothing was changed; answer y, or pass --yes")
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/inorder/inorder/relay"
+)
+
+type relayCmd struct {
+	Kafka brokerFlags `embed:"" group:"Kafka"`
+
+	Listen    string     `env:"INORDER_LISTEN" placeholder:"HOST:PORT" help:"Serve /healthz and /readyz here. By default no port is opened."`
+	LogFormat string     `env:"INORDER_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
+	LogLevel  slog.Level `env:"INORDER_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
+
+	Retention      retention     `group:"Tuning" env:"INORDER_RETENTION" placeholder:"7d" help:"How long published events are kept: a duration, or forever."`
+	ReconcileEvery time.Duration `group:"Tuning" env:"INORDER_RECONCILE_EVERY" placeholder:"6h" help:"How often all retained events are compared with the cursors."`
+	MaxInFlight    int           `group:"Tuning" env:"INORDER_MAX_IN_FLIGHT" placeholder:"10000" help:"Events that may await the broker's answer."`
+	AckTimeout     time.Duration `group:"Tuning" env:"INORDER_ACK_TIMEOUT" placeholder:"10s" help:"How long each may await it."`
+	MaxAttempts    int           `group:"Tuning" env:"INORDER_MAX_ATTEMPTS" placeholder:"5" help:"Refusals that make a dead letter."`
+	IdlePoll       time.Duration `group:"Tuning" env:"INORDER_IDLE_POLL" placeholder:"200ms" help:"The longest pause between looks for new events."`
+}
+
+func (c *relayCmd) Run(ctx context.Context, s *session) error {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	logger := slog.New(slog.NewTextHandler(s.stderr, options))
+	if c.LogFormat == "json" || s.JSON {
+		logger = slog.New(slog.NewJSONHandler(s.stderr, options))
+	}
+	topics, err := c.Kafka.mapping()
+	if err != nil {
+		return err
+	}
+	pool, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	publisher, err := c.Kafka.publisher(logger)
+	if err != nil {
+		return err
+	}
+	defer publisher.Close()
+	r, err := relay.New(pool, publisher, relay.Config{
+		Schema: s.Schema, Topics: topics, Logger: logger,
+		MaxInFlight: c.MaxInFlight, AckTimeout: c.AckTimeout, MaxAttempts: c.MaxAttempts, IdlePoll: c.IdlePoll,
+		Retention: time.Duration(c.Retention), ReconcileEvery: c.ReconcileEvery,
+	})
+	if err != nil {
+		return err
+	}
+	if c.Listen != "" {
+		stop, err := serve(ctx, c.Listen, probes(r), logger)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	return r.Run(ctx)
+}
+
+// probes keeps liveness apart from readiness: a restart cures no outage of the
+// database or the broker, and the relay outlasts those.
+func probes(r *relay.Relay) *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := r.Health(); err != nil {
+			http.Error(w, printable(err.Error()), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+// serve serves handler on address until stop is called.
+func serve(ctx context.Context, address string, handler http.Handler, logger *slog.Logger) (stop func(), err error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", strings.TrimSpace(address))
+	if err != nil {
+		return nil, fmt.Errorf("--listen: %w", err)
+	}
+	logger.Info("listening", "address", listener.Addr().String())
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			logger.Error("stopped listening", "error", err)
+		}
+	}()
+	return func() { _ = server.Close() }, nil
+}
+
+type retention time.Duration
+
+func (r *retention) UnmarshalText(text []byte) error {
+	word := strings.ToLower(strings.TrimSpace(string(text)))
+	if word == "forever" {
+		*r = retention(relay.Forever)
+		return nil
+	}
+	d, err := parseDuration(word)
+	*r = retention(d)
+	return err
+}
+
+// parseDuration reads a positive duration, in days too.
+func parseDuration(word string) (time.Duration, error) {
+	d, err := time.ParseDuration(word)
+	if number, ok := strings.CutSuffix(word, "d"); ok {
+		var days uint64
+		days, err = strconv.ParseUint(number, 10, 16)
+		d = time.Duration(days) * 24 * time.Hour
+	}
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%q is not a positive duration, such as 90m, 12h or 7d", word)
+	}
+	return d, nil
+}
