@@ -17,7 +17,8 @@ CREATE TABLE inorder.sagas (
     -- A hash of the outline. An engine takes only sagas of the shapes that it knows.
     shape       bigint      NOT NULL,
     revision    integer     NOT NULL DEFAULT 0,
-    signals     integer     NOT NULL DEFAULT 0,
+    -- KiB of signals received, each rounded up. They are kept in this row, so they are bounded.
+    signal_kib  integer     NOT NULL DEFAULT 0,
     -- Past the point of no return.
     committed   boolean     NOT NULL,
     id          text COLLATE "C" PRIMARY KEY,
@@ -114,12 +115,13 @@ DECLARE
 BEGIN
     UPDATE inorder.sagas SET
         status = new_status, state = coalesce(new_state, state), progress = new_progress, committed = new_committed,
-        revision = revision + 1, inbox = inbox[messages_seen + 1:],
-        -- The step itself may have posted to its saga.
-        due_at = CASE WHEN cardinality(inbox) > messages_seen THEN due_at ELSE new_due_at END,
+        revision = revision + 1, inbox = '{}', due_at = new_due_at,
         finished_at = CASE WHEN new_status IN ('completed', 'compensated') THEN moment END
-    WHERE id = saga_id
+    WHERE id = saga_id AND cardinality(inbox) = messages_seen
     RETURNING revision INTO saved;
+    IF NOT FOUND THEN
+        RAISE 'a step cannot signal or cancel its own saga; it can change the state, or refuse';
+    END IF;
     IF log IS NOT NULL THEN
         INSERT INTO inorder.saga_history (saga_id, revision, at, entries) VALUES (saga_id, saved, moment, log);
     END IF;
@@ -133,7 +135,7 @@ DECLARE
     at      timestamptz;
     problem text;
 BEGIN
-    SELECT instance, status, committed, signals, outline INTO s FROM inorder.sagas WHERE id = saga_id FOR UPDATE;
+    SELECT instance, status, committed, signal_kib, outline INTO s FROM inorder.sagas WHERE id = saga_id FOR UPDATE;
     problem := CASE
         WHEN NOT FOUND OR s.instance::text <> saga_instance THEN 'not found'
         WHEN subject = 'cancel' AND (s.committed OR s.status = 'completed') THEN 'too late'
@@ -142,13 +144,14 @@ BEGIN
         WHEN subject = 'signal' AND strpos(s.outline, ' signal "' || name || '"') = 0 THEN 'unknown signal'
         -- A call's result is heard even then: it may have come after its undo.
         WHEN subject <> 'result' AND s.status IN ('completed', 'compensated') THEN 'finished'
-        WHEN subject = 'signal' AND s.signals >= 1000 THEN 'too many signals'
+        WHEN subject = 'signal' AND s.signal_kib >= 1000 THEN 'too many signals'
     END;
     IF problem IS NULL THEN
         at := inorder.saga_now();
         UPDATE inorder.sagas SET
             inbox = inbox || ('{"at":' || to_json(at) || ',' || substr(message, 2)),
-            due_at = least(due_at, at), finished_at = NULL, signals = signals + (subject = 'signal')::integer,
+            due_at = least(due_at, at), finished_at = NULL,
+            signal_kib = signal_kib + CASE WHEN subject = 'signal' THEN 1 + octet_length(message) / 1024 ELSE 0 END,
             status = CASE WHEN subject NOT IN ('cancel', 'resume') THEN status
                           WHEN committed THEN 'running' ELSE 'compensating' END
         WHERE id = saga_id;

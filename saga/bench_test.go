@@ -7,7 +7,10 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga"
 	"github.com/inorder/inorder/saga/internal/engine"
 )
@@ -67,5 +70,45 @@ func reportSizes(b *testing.B, db *inordertest.DB, sagas int, tables ...string) 
 	for _, table := range tables {
 		size := column[float64](b, db.Pool, `SELECT pg_total_relation_size($1::text::regclass)::float8`, table)[0]
 		b.ReportMetric(size/float64(sagas), "B/"+table)
+	}
+}
+
+// BenchmarkRemoteStep is a command and its reply, with no broker. It is here for the sizes.
+func BenchmarkRemoteStep(b *testing.B) {
+	d, db := saga.Define[job]("job", remote("pay")), newDB(b)
+	e, s := newEngine(b, db.Pool, saga.Config{Schema: db.Schema}, d), newService(db.Pool, db.Schema)
+	e.HandleReplies(s.Consumer)
+	serve(must(saga.NewParticipant(s.Consumer, saga.ParticipantConfig{Name: "worker", Schema: db.Schema})), nil)
+	for i := range b.N {
+		start(b, db.Pool, e.Client, d, fmt.Sprintf("order-%09d", i), job{})
+	}
+	for _, topic := range []string{"worker.commands", e.ReplyTopic()} {
+		settle(b, e)
+		rows, _ := db.Pool.Query(b.Context(), `SELECT aggregate_id, event_type, payload, id, created_at FROM events WHERE aggregate_type = $1`, topic)
+		for _, event := range must(pgx.CollectRows(rows, func(row pgx.CollectableRow) (outbox.Event, error) {
+			event := outbox.Event{Aggregate: outbox.Aggregate{Type: topic}, Version: 1}
+			err := row.Scan(&event.Aggregate.ID, &event.Type, &event.Payload, &event.ID, &event.CreatedAt)
+			return event, err
+		})) {
+			ok(b, s.Apply(b.Context(), event))
+		}
+	}
+	settle(b, e)
+	equal(b, must(e.InFlight(b.Context())), nil)
+	// As the relay would.
+	exec(b, db.Pool, `INSERT INTO cursors (aggregate_type, aggregate_id, next_version, last_id) SELECT aggregate_type, aggregate_id, 2, id FROM events`)
+	reportSizes(b, db, b.N, "saga_commands", "cursors", "consumer_cursors")
+}
+
+// BenchmarkWidestEach is one saga with 1,000 branches of one local step.
+func BenchmarkWidestEach(b *testing.B) {
+	d, db := saga.Define[job]("job", saga.Each[job, string]{Name: "items", Of: job.items, Steps: []saga.Step[string]{
+		saga.Local[string]{Name: "a", Do: func(context.Context, *saga.Tx, *string) error { return nil }},
+	}}), newDB(b)
+	e := newEngine(b, db.Pool, saga.Config{Schema: db.Schema}, d)
+	for i := 0; b.Loop(); i++ {
+		start(b, db.Pool, e.Client, d, fmt.Sprint(i), job{Items: make([]string, 1000)})
+		settle(b, e)
+		await(b, e.Client, fmt.Sprint(i), saga.Completed)
 	}
 }

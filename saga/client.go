@@ -58,7 +58,7 @@ const maxSignalBytes = 64 << 10
 
 // Signal sends a saga a signal whose payload is JSON of at most 64 KiB; nil
 // stands for null. The signal is kept until a [Wait] step takes it. A saga
-// accepts 1,000 in all.
+// accepts 1,000 in all, and fewer if they are over a KiB.
 func (c *Client) Signal(ctx context.Context, id, name string, payload json.RawMessage) error {
 	if len(payload) == 0 {
 		payload = json.RawMessage("null")
@@ -93,7 +93,7 @@ var problems = map[string]error{
 	"finished":         ErrFinished,
 	"not stuck":        ErrNotStuck,
 	"unknown signal":   ErrUnknownSignal,
-	"too many signals": errors.New("it has had 1,000 signals, which is the limit"),
+	"too many signals": errors.New("it has had 1,000 signals or 1,000 KiB of them, which is the limit"),
 }
 
 func (c *Client) post(ctx context.Context, id string, message flow.Message) (err error) {

@@ -197,3 +197,28 @@ func TestStepsSeeThePlannerSettingsOfTheirOwnSession(t *testing.T) {
 	r := runner(t, local{Name: "a", Do: show}, local{Name: "b", Do: show})
 	equal(t, r.Start("1", job{}).State.Notes, []string{"", ""})
 }
+
+func TestSagaLockedByAFrozenReplicaIsTakenOver(t *testing.T) {
+	t.Parallel()
+	db, frozen, thaw := newDB(t), make(chan struct{}), make(chan struct{})
+	var first atomic.Bool
+	d := saga.Define[job]("job", local{Name: "a", Timeout: time.Second, Retry: quickly, Do: func(ctx context.Context, tx *saga.Tx, j *job) error {
+		err := writing("a")(ctx, tx, j)
+		if !first.Swap(true) {
+			close(frozen)
+			<-thaw
+		}
+		return err
+	}})
+	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema, Workers: 1}, d)
+	stop := background(t, e.Run)
+	start(t, db.Pool, e.Client, d, "1", job{})
+	<-frozen
+	func() {
+		defer close(thaw)
+		client, _ := running(t, db, d)
+		await(t, client, "1", saga.Completed)
+	}()
+	stop()
+	wantEffects(t, db.Pool, "1", "a")
+}

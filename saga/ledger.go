@@ -66,13 +66,13 @@ func (p *Participant) recall(ctx context.Context, tx pgx.Tx, c wire.Command) (se
 	return seen, action, now, err
 }
 
-// settle stores r, marks the command that it undoes, if any, and appends its reply, if it has one.
-func (p *Participant) settle(ctx context.Context, tx pgx.Tx, r record, undoes string) error {
+// settle sends batch, and in the same round trip stores r, marks the command that
+// it undoes, if any, and appends its reply, if it has one.
+func (p *Participant) settle(ctx context.Context, tx pgx.Tx, batch *pgx.Batch, r record, undoes string) error {
 	reply, err := json.Marshal(r.reply)
 	if err != nil {
 		return err
 	}
-	var batch pgx.Batch
 	const sql = `SELECT inorder.saga_settle($1::text, $2::text, $3::text, $4::text, $5::text, $6::text, nullif($7::text, ''))`
 	batch.Queue(p.schema.SQL(sql), r.reply.CommandID, r.status, p.name, r.name, r.replyTo, string(reply), undoes)
 	if r.reply.Outcome != "" {
@@ -80,11 +80,11 @@ func (p *Participant) settle(ctx context.Context, tx pgx.Tx, r record, undoes st
 		if err != nil {
 			return err
 		}
-		if err := p.outbox.Queue(&batch, event, nil); err != nil {
+		if err := p.outbox.Queue(batch, event, nil); err != nil {
 			return err
 		}
 	}
-	return p.schema.Explain(tx.SendBatch(ctx, &batch).Close())
+	return p.schema.Explain(tx.SendBatch(ctx, batch).Close())
 }
 
 // Reply gives, in tx, the reply that a handler put off with [ReplyLater]. It
@@ -121,5 +121,5 @@ func (c Command[Req, Reply]) answer(ctx context.Context, tx pgx.Tx, p *Participa
 		return fmt.Errorf("%w: command %s %q is %s", ErrNotAwaited, c.name, id, r.status)
 	}
 	fill(&r)
-	return p.settle(ctx, tx, r, "")
+	return p.settle(ctx, tx, new(pgx.Batch), r, "")
 }

@@ -2,7 +2,9 @@ package saga
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
@@ -18,8 +20,15 @@ import (
 type Parallel[S any] struct {
 	Name     string
 	Branches []Branch[S]
+	// Undo, if set, runs as a [Local] step's does, before the branches' undos, if
+	// the saga turns back after all branches had ended.
+	Undo func(ctx context.Context, tx *Tx, state *S) error
 	// When, if set, must hold or the step is skipped.
 	When func(S) bool
+	// Timeout, if set, turns the saga back unless all branches have ended by then.
+	Timeout time.Duration
+	// Retry is for this step's own functions, not its branches'.
+	Retry Retry
 }
 
 // Branch is steps that are taken in turn.
@@ -27,11 +36,17 @@ type Branch[S any] = []Step[S]
 
 func (p Parallel[S]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(len(p.Branches) > 0, p.Name, "it has no branches")
-	step := add(c, flow.Step{Name: p.Name, Kind: flow.Parallel}, p.When, Retry{}, engine.Code{})
+	step := p.group(c, flow.Parallel, engine.Action{})
 	for _, branch := range p.Branches {
 		step.Branches = append(step.Branches, compileAll(c, p.Name, branch))
 	}
 	return step
+}
+
+func (p Parallel[S]) group(c *compiler, kind flow.Kind, do engine.Action) *flow.Step {
+	c.need(p.Timeout == 0 || !c.committed, p.Name, "its Timeout could not turn the saga back, after the point of no return")
+	step := flow.Step{Name: p.Name, Kind: kind, Undoable: p.Undo != nil, Timeout: p.Timeout}
+	return add(c, step, p.When, p.Retry, engine.Code{Do: do, Undo: localAction(p.Undo)})
 }
 
 // Each is a [Parallel] with one branch for each element of a slice, such as a
@@ -44,8 +59,12 @@ type Each[S, E any] struct {
 	Steps []Step[E]
 	// Collect, if set, gets the elements as the branches left them, once all have ended.
 	Collect func(*S, []E)
-	// When, if set, must hold or the step is skipped.
-	When func(S) bool
+
+	// The rest are as in [Parallel].
+	Undo    func(ctx context.Context, tx *Tx, state *S) error
+	When    func(S) bool
+	Timeout time.Duration
+	Retry   Retry
 }
 
 // maxElements bounds the row that a saga rewrites at each step.
@@ -65,7 +84,7 @@ func (e Each[S, E]) compile(c *compiler, _ *S) *flow.Step {
 		}
 		return items, err
 	})}
-	step := add(c, flow.Step{Name: e.Name, Kind: flow.Each}, e.When, Retry{}, engine.Code{Do: do})
+	step := Parallel[S]{Name: e.Name, Undo: e.Undo, When: e.When, Timeout: e.Timeout, Retry: e.Retry}.group(c, flow.Each, do)
 	step.Branches = append(step.Branches, compileAll(c, e.Name, e.Steps))
 	return step
 }

@@ -67,3 +67,15 @@ func TestEachNests(t *testing.T) {
 	equal(t, r.Start("1", job{Items: []string{"ab", "c"}}).Status, saga.Completed)
 	wantEffects(t, r.Pool, "1", "note[0][0]a", "note[0][1]b", "note[1][0]c")
 }
+
+func TestGroupHasATimeoutAndAnUndoOfItsOwn(t *testing.T) {
+	t.Parallel()
+	r := runner(t, saga.Parallel[job]{Name: "both", Timeout: day, Undo: writing("-both"), Branches: []steps{{step("a")}, {waiting("wait")}}}, refusal)
+	r.Start("slow", job{})
+	r.Start("quick", job{})
+	ok(t, goAhead.Send(t.Context(), r.Client, "quick", ""))
+
+	equal(t, r.Finish("slow").Cause.String(), "both timed out: its branches took longer than 24h0m0s")
+	wantEffects(t, r.Pool, "slow", "a", "-a")
+	wantEffects(t, r.Pool, "quick", "a", "-both", "-a")
+}

@@ -121,10 +121,12 @@ func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event
 	if err != nil {
 		return err
 	}
+	var batch pgx.Batch
+	batch.Queue(`RELEASE inorder_command`)
 	r := record{status: done, name: event.Type, replyTo: command.ReplyTo, reply: wire.Reply{Ref: command.Ref, Outcome: wire.Done}}
 	switch {
 	case seen.status != "":
-		return p.settle(ctx, tx, seen, "") // The saga asks again, so answer again.
+		return p.settle(ctx, tx, &batch, seen, "") // The saga asks again, so answer again.
 	case !command.ExpiresAt.IsZero() && now.After(command.ExpiresAt):
 		p.logger.WarnContext(ctx, "saga command expired before it was carried out", "participant", p.name,
 			"command", event.Type, "saga", command.SagaID, "late_by", now.Sub(command.ExpiresAt))
@@ -132,7 +134,7 @@ func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event
 	case command.Undoes != "" && (action.status == "" || action.status == refused):
 		// Not so if it is marked undone: a second undo follows only a first that was refused in the end.
 		r.reply.Outcome = wire.NothingToUndo
-		return p.settle(ctx, tx, r, "")
+		return p.settle(ctx, tx, &batch, r, "")
 	}
 
 	handle := p.handlers[event.Type]
@@ -151,5 +153,5 @@ func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event
 	if err != nil {
 		return err
 	}
-	return p.settle(ctx, tx, r, undoes)
+	return p.settle(ctx, tx, &batch, r, undoes)
 }

@@ -123,3 +123,25 @@ func TestCancellationAtEachPoint(t *testing.T) {
 	}
 	equal(t, r.Get("too late").Status, saga.Completed)
 }
+
+func TestStepCannotCancelItsOwnSaga(t *testing.T) {
+	t.Parallel()
+	var r *sagatest.Runner[job]
+	r = runner(t, local{Name: "a", Do: func(ctx context.Context, tx *saga.Tx, _ *job) error {
+		return r.Client.In(tx).Cancel(ctx, tx.SagaID, "")
+	}})
+	if s := r.Start("1", job{}); s.Status != saga.Running || !strings.Contains(s.Active[0].LastError, "its own saga") {
+		t.Errorf("got %+v, want the step to have failed", s.Info)
+	}
+}
+
+func TestSignalsAreBounded(t *testing.T) {
+	t.Parallel()
+	r := runner(t, waiting("wait"))
+	r.Start("1", job{})
+	accepted := 0
+	for accepted < 20 && goAhead.Send(t.Context(), r.Client, "1", strings.Repeat("x", 60<<10)) == nil {
+		accepted++
+	}
+	equal(t, accepted, 17)
+}

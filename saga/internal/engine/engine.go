@@ -44,7 +44,6 @@ type Engine struct {
 	// slots bounds the calls in flight for each step, so that a service that
 	// hangs holds up no other.
 	slots map[*flow.Step]chan struct{}
-	calls sync.WaitGroup
 }
 
 // New returns an engine for plans.
@@ -83,15 +82,17 @@ func (e *Engine) Run(ctx context.Context) {
 	// A worker that finds a saga wakes another, so an idle engine polls once, not once a worker.
 	wake := make(chan struct{}, 1)
 	var running sync.WaitGroup
+	w := &worker{Engine: e, stop: ctx.Done(), wake: wake, dispatch: func(c call) {
+		running.Go(func() { e.call(work, c) })
+	}}
 	for range e.Workers {
-		running.Go(func() { e.serve(ctx, work, wake) })
+		running.Go(func() { w.serve(ctx, work) })
 	}
 	running.Go(func() { e.keepHouse(ctx) })
 	e.poll(ctx, wake)
 
 	defer time.AfterFunc(grace, abort).Stop()
 	running.Wait()
-	e.calls.Wait()
 }
 
 // poll wakes a worker often after the bell has rung, since it rings before the
@@ -109,29 +110,35 @@ func (e *Engine) poll(ctx context.Context, wake chan<- struct{}) {
 	}
 }
 
-func (e *Engine) serve(ctx, work context.Context, wake chan struct{}) {
+func (w *worker) serve(ctx, work context.Context) {
 	for failures := 0; ctx.Err() == nil; {
-		found, err := e.work(work, ctx.Done(), func() { ring(wake) })
+		_, drained, err := w.work(work)
 		if err != nil {
 			failures++
-			e.Logger.ErrorContext(ctx, "saga engine cannot work; will retry", "error", e.db.Schema.Explain(err))
+			w.Logger.ErrorContext(ctx, "saga engine cannot work; will retry", "error", w.db.Schema.Explain(err))
 			retry.Sleep(ctx, retry.Delay(failures, 50*time.Millisecond, 5*time.Second))
 			continue
 		}
-		if failures = 0; !found {
+		if failures = 0; drained {
 			select {
 			case <-ctx.Done():
-			case <-wake:
+			case <-w.wake:
 			}
 		}
 	}
 }
 
-// Step takes one due saga as far as it goes, waits for the calls that it
-// makes, and reports whether there was one. It must not be used beside Run.
+// Step does some of the work that is due, calls included, on the caller's
+// goroutine, and reports whether there was any.
 func (e *Engine) Step(ctx context.Context) (found bool, err error) {
-	defer e.calls.Wait()
-	return e.work(ctx, nil, func() {})
+	var calls []call
+	w := worker{Engine: e, dispatch: func(c call) { calls = append(calls, c) }}
+	found, _, err = w.work(ctx)
+	for _, c := range calls {
+		c.deadline = time.Now().Add(c.timeout) // It has waited for the others.
+		e.call(ctx, c)
+	}
+	return found, err
 }
 
 // Runner lets a public type carry an engine without showing it.

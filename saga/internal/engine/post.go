@@ -53,6 +53,7 @@ type call struct {
 	instance string
 	// deadline ends the call well before the saga can give up on it.
 	deadline time.Time
+	timeout  time.Duration
 	result   flow.Message
 }
 

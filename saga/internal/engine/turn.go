@@ -17,9 +17,12 @@ import (
 // turn is one transaction on one saga. It runs at most one local action, so
 // that each commits before the next begins.
 type turn struct {
-	*Engine
+	*worker
 	tx  pgx.Tx
 	row *row
+	// The round trip that commits may lock this saga again, or else claim another.
+	mayGoOn, mayClaim bool
+	claimed           bool
 	// failed is an attempt whose own turn could not record it.
 	failed *ran
 
@@ -32,15 +35,15 @@ type turn struct {
 	pending []call
 }
 
-// take does what is due and commits. If more is due and it may go on, the same
-// round trip locks the saga again, in a new transaction.
-func (t *turn) take(ctx context.Context, goOn bool) (next *row, err error) {
+// take does what is due and commits. It returns the saga, if any, that it has
+// locked in a new transaction.
+func (t *turn) take(ctx context.Context) (next *row, err error) {
 	defer func() {
 		for _, c := range t.pending {
 			if err != nil {
 				<-c.slot
 			} else {
-				t.calls.Go(func() { t.call(ctx, c) })
+				t.dispatch(c)
 			}
 		}
 	}()
@@ -58,7 +61,7 @@ func (t *turn) take(ctx context.Context, goOn bool) (next *row, err error) {
 	}
 	saving, cancel := context.WithTimeout(ctx, t.patience)
 	defer cancel()
-	return t.commit(saving, goOn)
+	return t.commit(saving)
 }
 
 func (t *turn) load() (err error) {
@@ -83,7 +86,7 @@ func (t *turn) load() (err error) {
 const saveSQL = `SELECT inorder.saga_save($1::text, $2::text, nullif($3::text, ''), $4::text, $5::boolean,
 	CASE WHEN $6::boolean THEN $7::timestamptz END, $8::integer, nullif($9::text, 'null'))`
 
-func (t *turn) commit(ctx context.Context, goOn bool) (next *row, err error) {
+func (t *turn) commit(ctx context.Context) (next *row, err error) {
 	var batch pgx.Batch
 	batch.Queue(releaseSQL) // Updating the row from a subtransaction would cost a multixact.
 	if err := t.queueEvents(&batch); err != nil {
@@ -106,7 +109,7 @@ func (t *turn) commit(ctx context.Context, goOn bool) (next *row, err error) {
 	due, wakes := t.saga.Wake()
 	more := wakes && !due.After(t.saga.Now)
 	switch {
-	case more && goOn:
+	case more && t.mayGoOn:
 		due = t.row.due // No indexed column changes, so no index is written.
 	case more:
 		due = t.saga.Now
@@ -117,8 +120,10 @@ func (t *turn) commit(ctx context.Context, goOn bool) (next *row, err error) {
 		wakes, due, len(t.row.inbox), string(log))
 	// The chained transaction keeps pgx.Tx truthful, and is what the next turn runs in.
 	batch.Queue(`COMMIT AND CHAIN`)
-	if more && goOn {
+	if more && t.mayGoOn {
 		t.queueLock(&batch, &next, lockSQL, t.row.id, false)
+	} else if t.claimed = t.mayClaim; t.claimed {
+		t.queueLock(&batch, &next, claimSQL, t.claimArgs()...)
 	}
 	if err := t.tx.SendBatch(ctx, &batch).Close(); err != nil {
 		return nil, err

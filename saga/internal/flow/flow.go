@@ -53,6 +53,8 @@ type Progress struct {
 	Committed bool `json:"committed,omitempty"`
 	// Signals have arrived, and no step has taken them.
 	Signals []Message `json:"signals,omitempty"`
+	// Rejected keeps, for an operator, the signals that could not be decoded.
+	Rejected []json.RawMessage `json:"rejected,omitempty"`
 }
 
 // Frame is the progress of one step that has been reached.
@@ -69,6 +71,8 @@ type Frame struct {
 	Begun    bool   `json:"begun,omitempty"`
 	Failures int    `json:"failures,omitempty"`
 	Failure  *Entry `json:"failure,omitempty"`
+	// Postponed counts the times in a row that there was no room for a call.
+	Postponed int `json:"postponed,omitempty"`
 	// Calls numbers an External's calls, to tell a late result from the awaited one.
 	Calls int `json:"calls,omitempty"`
 	// Quiet is when an External's unanswered calls are taken to have ended.

@@ -12,7 +12,7 @@ import (
 func (s *Saga) Next() *Frame {
 	root := sequence{steps: s.steps, frames: &s.Frames}
 	for f := range s.All() {
-		if f.Phase == Waiting && !s.takeSignal(f) && s.due(f) {
+		if (f.Phase == Waiting && !s.takeSignal(f) || f.Phase == Open && f.timed()) && s.due(f) {
 			s.timeOut(f)
 		}
 	}
@@ -33,6 +33,9 @@ func (s *Saga) Next() *Frame {
 	}
 	return next
 }
+
+// timed reports whether f has something to do when it is due.
+func (f *Frame) timed() bool { return f.Phase != Over && (f.Phase != Open || f.Step.Timeout > 0) }
 
 func (s *Saga) due(f *Frame) bool { return !f.Stuck && !f.Due.After(s.Now) }
 
@@ -77,7 +80,10 @@ func (s *Saga) backward(frames []*Frame) bool {
 				f.Due = f.Quiet
 			}
 		}
-		undone := f.Phase == Over
+		if f.Phase != Over {
+			return false
+		}
+		undone := true
 		for _, b := range f.Branches {
 			undone = s.backward(b.Frames) && undone
 		}
@@ -148,7 +154,7 @@ func (s *Saga) Status() Status {
 // that is not after Now means at once; false means never.
 func (s *Saga) Wake() (at time.Time, ok bool) {
 	for f := range s.All() {
-		if f.Phase != Over && f.Phase != Open && !f.Stuck && (!ok || f.Due.Before(at)) {
+		if f.timed() && !f.Stuck && (!ok || f.Due.Before(at)) {
 			at, ok = f.Due, true
 		}
 	}

@@ -35,13 +35,13 @@ func drawSteps(t *rapid.T, depth int, count *int) (steps []*flow.Step) {
 			fallthrough
 		case flow.Each:
 			step.Branches = append(step.Branches, drawSteps(t, depth+1, count))
+			step.Timeout *= time.Duration(rapid.IntRange(0, 1).Draw(t, "timed") * 10)
 		case flow.Wait:
 			step.Signal = rapid.SampledFrom(append([]string{""}, signals...)).Draw(t, "signal")
 			step.Lapses = step.Signal == "" || rapid.Bool().Draw(t, "lapses")
-			fallthrough
 		default:
-			step.Undoable = rapid.IntRange(0, 3).Draw(t, "undoable") < 3
 		}
+		step.Undoable = rapid.IntRange(0, 3).Draw(t, "undoable") < 3
 		steps = append(steps, step)
 	}
 	return steps
@@ -62,6 +62,11 @@ func play(t *rapid.T) flow.Status {
 	steps := drawSteps(t, 0, new(int))
 	if at := rapid.IntRange(0, 2*len(steps)).Draw(t, "point of no return"); at > 0 && at <= len(steps) {
 		steps = slices.Insert(steps, at, &flow.Step{Name: "pivot", Kind: flow.NoReturn})
+		for step := range flow.Steps(steps[at:]) {
+			if step.Branches != nil {
+				step.Timeout = 0 // A definition could not have one here.
+			}
+		}
 	}
 	w := &world{
 		t: t, steps: steps, saga: &flow.Saga{Now: time.Unix(1e9, 0).UTC()}, keys: map[string]string{},
@@ -163,8 +168,7 @@ func (w *world) checkOrder(frames []*flow.Frame, f *flow.Frame) bool {
 
 func (w *world) checkApplied(frames []*flow.Frame) {
 	for f := range (&flow.Progress{Frames: frames}).All() {
-		acts := f.Step.Branches == nil && f.Step.Kind != flow.NoReturn
-		if acts && w.applied[f.Address] == w.skipped[f.Address] || w.undone[f.Address] {
+		if f.Step.Kind != flow.NoReturn && w.applied[f.Address] == w.skipped[f.Address] || w.undone[f.Address] {
 			w.t.Fatalf("%s should be done or skipped", f.Address)
 		}
 		for i, b := range f.Branches {

@@ -56,7 +56,10 @@ func (s *Saga) Skip(f *Frame) {
 }
 
 // Postpone reports that f could not be attempted, through no fault of its own.
-func (s *Saga) Postpone(f *Frame, by time.Duration) { f.Due = s.Now.Add(by) }
+func (s *Saga) Postpone(f *Frame, by time.Duration) {
+	f.Due = s.Now.Add(by)
+	f.Postponed++
+}
 
 // Send reports that f's command, whose id is Key(f), is on its way.
 func (s *Saga) Send(f *Frame) {
@@ -77,7 +80,7 @@ func (s *Saga) Call(f *Frame) {
 // Await reports that f has begun to wait.
 func (s *Saga) Await(f *Frame, until time.Time) {
 	s.log(f, Started, "")
-	f.Phase, f.Begun, f.Due = Waiting, true, until
+	f.Phase, f.Begun, f.Due, f.Postponed = Waiting, true, until, 0
 }
 
 // Fork reports that a Parallel begins, or an Each with these items.
@@ -87,6 +90,9 @@ func (s *Saga) Fork(f *Frame, items []json.RawMessage) {
 		items = make([]json.RawMessage, len(f.Step.Branches))
 	}
 	f.Phase, f.Due, f.Failures = Open, time.Time{}, 0
+	if f.Step.Timeout > 0 {
+		f.Due = s.Now.Add(f.Step.Timeout)
+	}
 	for _, item := range items {
 		f.Branches = append(f.Branches, &Branch{Item: item})
 	}
@@ -96,6 +102,7 @@ func (s *Saga) Fork(f *Frame, items []json.RawMessage) {
 // one sender's mistake should not end the saga.
 func (s *Saga) Reject(f *Frame, detail string) {
 	f.Failure = s.log(f, Failed, detail)
+	s.Rejected = append(s.Rejected, f.Answer)
 	f.Phase, f.Answer, f.Due = Waiting, nil, f.Deadline
 }
 
@@ -113,7 +120,7 @@ func (s *Saga) Fail(f *Frame, how Event, detail string) {
 		}
 	case f.Phase == Waiting && kind == Remote:
 		attempts = f.Step.Sends
-	case f.Phase == Waiting && kind == Wait:
+	case f.Phase == Waiting && kind == Wait, f.Phase == Open:
 		attempts = 1
 	}
 	f.Failure = s.log(f, how, detail)
@@ -147,6 +154,8 @@ func (s *Saga) timeOut(f *Frame) {
 	switch {
 	case f.Step.Lapses:
 		f.answer(nil)
+	case f.Phase == Open:
+		s.Fail(f, TimedOut, "its branches took longer than "+f.Step.Timeout.String())
 	case f.Step.Kind == Wait:
 		s.Fail(f, TimedOut, "no signal "+f.Step.Signal+" within "+f.Step.Timeout.String())
 	default:

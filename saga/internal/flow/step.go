@@ -40,12 +40,12 @@ type Step struct {
 // DefaultWorkTimeout bounds an author's function where its step does not.
 const DefaultWorkTimeout = 30 * time.Second
 
-// WorkTimeout bounds one run of the step's functions. A Wait's Timeout is for the waiting.
+// WorkTimeout bounds one run of the step's functions. Other kinds' Timeout is for their waiting.
 func (s *Step) WorkTimeout() time.Duration {
-	if s.Kind == Wait {
-		return DefaultWorkTimeout
+	if s.Kind == Local || s.Kind == External {
+		return s.Timeout
 	}
-	return s.Timeout
+	return DefaultWorkTimeout
 }
 
 // Steps yields every step, each before those of its branches.

@@ -92,7 +92,7 @@ func (w *world) perform(f *flow.Frame) {
 		w.checkMayBegin(f)
 	}
 	outcomes := []flow.Event{flow.Failed}
-	local := f.Phase == flow.Ready && (kind == flow.Local || kind == flow.Wait && f.Undoing)
+	local := f.Phase == flow.Ready && (kind == flow.Local || f.Undoing && kind != flow.Remote && kind != flow.External)
 	if local || f.Phase == flow.Answered && kind == flow.Wait {
 		outcomes = append(outcomes, flow.Refused, flow.TimedOut)
 	}
@@ -109,7 +109,7 @@ func (w *world) perform(f *flow.Frame) {
 		s.Reject(f, "malformed")
 	case outcome != flow.Done:
 		s.Fail(f, outcome, "")
-	case local || f.Phase == flow.Answered && kind == flow.Wait:
+	case local || f.Phase == flow.Answered && kind != flow.Remote && kind != flow.External:
 		w.once(r)
 		s.Done(f)
 	case f.Phase == flow.Answered:

@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// row is a locked saga.
+type row struct {
+	id, instance, definition string
+	shape                    int64
+	state, progress          string
+	inbox                    []string
+	due, now                 time.Time
+	// asked is this process's time before the lock, and so before now.
+	asked time.Time
+}
+
+const (
+	// The timeout frees the saga if this process freezes with it locked.
+	selectRow = `SELECT id, instance::text, definition, shape, state, progress, inbox, due_at, inorder.saga_now(),
+		set_config('idle_in_transaction_session_timeout', $1::text, true) FROM `
+	claimSQL = selectRow + `inorder.saga_claim($2::text[], $3::bigint[])`
+	lockSQL  = selectRow + `inorder.saga_lock($2::text, $3::boolean) WHERE due_at IS NOT NULL`
+
+	// A failed step is rolled back to here, with the saga still locked.
+	savepointSQL = `SAVEPOINT inorder_step`
+	rollbackSQL  = `ROLLBACK TO inorder_step`
+	releaseSQL   = `RELEASE inorder_step`
+)
+
+// queueLock adds a statement that locks a saga to batch. It sets *locked, to
+// nil if there was none to lock.
+func (e *Engine) queueLock(batch *pgx.Batch, locked **row, sql string, args ...any) {
+	const longest = 24 * 24 * time.Hour // The setting is an int32 of milliseconds.
+	r := &row{asked: time.Now()}
+	args = append([]any{strconv.FormatInt(min(e.patience, longest).Milliseconds(), 10)}, args...)
+	batch.Queue(e.db.Schema.SQL(sql), args...).QueryRow(func(result pgx.Row) error {
+		err := result.Scan(&r.id, &r.instance, &r.definition, &r.shape, &r.state, &r.progress, &r.inbox, &r.due, &r.now, nil)
+		if *locked = r; errors.Is(err, pgx.ErrNoRows) {
+			*locked, err = nil, nil
+		}
+		return err
+	})
+	batch.Queue(savepointSQL)
+}
+
+// withLock calls do in a transaction that holds the saga that sql locks, if there is one.
+func (e *Engine) withLock(ctx context.Context, do func(pgx.Tx, *row) error, sql string, args ...any) error {
+	// A connection that has gone silent must not hold a worker for ever.
+	opening, cancel := context.WithTimeout(ctx, e.patience)
+	defer cancel()
+	tx, err := e.db.Pool.BeginTx(opening, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		closing, cancel := context.WithTimeout(ctx, grace)
+		defer cancel()
+		_ = tx.Rollback(closing) // What matters was committed by a batch; a failure closes the connection.
+	}()
+	var locked *row
+	var batch pgx.Batch
+	e.queueLock(&batch, &locked, sql, args...)
+	if err := tx.SendBatch(opening, &batch).Close(); err != nil || locked == nil {
+		return err
+	}
+	return do(tx, locked)
+}
