@@ -108,24 +108,27 @@ func TestAppendAllInOppositeOrdersDoesNotDeadlock(t *testing.T) {
 	}
 }
 
-// SERIALIZABLE locks whole index pages. Without the hash, every pair here would share one.
+// SERIALIZABLE locks whole index pages. Without the hash, each three here would share one.
 func TestSerializableAppendsToNeighbouringIDsRarelyConflict(t *testing.T) {
 	f := newFixture(t)
 	f.exec(`SELECT append('order', to_char(n, 'FM000000'), 'E', '') FROM generate_series(1, 20000) n`)
-	const pairs = 50
+	const rounds = 50
 	failed := 0
-	for pair := range pairs {
-		txs := []pgx.Tx{f.begin(pgx.Serializable), f.begin(pgx.Serializable)}
+	for round := range rounds {
+		txs := []pgx.Tx{f.begin(pgx.Serializable), f.begin(pgx.Serializable), f.begin(pgx.Serializable)}
 		var err error
 		for i, tx := range txs {
-			_, appendErr := f.box.Append(t.Context(), tx, order(fmt.Sprintf("%06d", 20001+2*pair+i)))
+			_, appendErr := f.box.Append(t.Context(), tx, order(fmt.Sprintf("%06d", 20001+3*round+i)))
 			err = errors.Join(err, appendErr)
 		}
-		if errors.Join(err, txs[0].Commit(t.Context()), txs[1].Commit(t.Context())) != nil {
+		for _, tx := range slices.Backward(txs) { // The order in which a chain of three fails.
+			err = errors.Join(err, tx.Commit(t.Context()))
+		}
+		if err != nil {
 			failed++
 		}
 	}
-	if failed > pairs/10 {
-		t.Errorf("%d of %d pairs of unrelated appends conflicted", failed, pairs)
+	if failed > rounds/10 {
+		t.Errorf("unrelated appends conflicted in %d of %d rounds", failed, rounds)
 	}
 }

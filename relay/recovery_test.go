@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/relay"
 )
@@ -21,11 +23,34 @@ import (
 // moveTo points the fixture's own queries at another server.
 func (f *fixture) moveTo(server *localpg.Server) {
 	f.t.Helper()
-	f.t.Cleanup(func() { f.check(server.Close()) })
 	db := *f.DB
 	db.URL = server.URL() + "&search_path=" + url.QueryEscape(f.Schema)
 	db.Pool = f.connect(db.URL)
 	f.DB = &db
+}
+
+// restoreInto moves to another server and takes the data along, by COPY, as
+// pg_dump does. That program is not on every machine.
+func (f *fixture) restoreInto(server *localpg.Server) {
+	f.t.Helper()
+	ctx := f.t.Context()
+	from, err := f.Pool.Acquire(ctx)
+	f.check(err)
+	defer from.Release()
+	f.moveTo(server)
+	f.check(migrations.Up(ctx, f.Pool, f.Schema))
+	to, err := f.Pool.Acquire(ctx)
+	f.check(err)
+	defer to.Release()
+	for _, table := range []string{"cursors", "epoch", "events", "holds", "positions", "relays", "shards"} {
+		var dump bytes.Buffer
+		_, err := from.Conn().PgConn().CopyTo(ctx, &dump, `COPY `+table+` TO STDOUT`)
+		f.check(err)
+		f.exec(`TRUNCATE ` + table)
+		_, err = to.Conn().PgConn().CopyFrom(ctx, &dump, `COPY `+table+` FROM STDIN`)
+		f.check(err)
+	}
+	f.exec(`SELECT setval(pg_get_serial_sequence('events', 'seq'), max(seq)) FROM events`)
 }
 
 // burn uses up transaction ids.
@@ -59,7 +84,7 @@ func TestEventsAfterFailoverToALaggingStandbyArePublished(t *testing.T) {
 		ctx := f.t.Context()
 		standby, err := primary.StartStandby(ctx)
 		f.check(err)
-		f.t.Cleanup(func() { _ = standby.Close() })
+		f.t.Cleanup(func() { f.check(standby.Close()) })
 		proxy := testharness.NewProxy(f.t, primary.Addr())
 		f.startOn(f.via(proxy), relay.Config{})
 		f.append("kept")
@@ -87,6 +112,7 @@ func TestARelayRefusesAStandby(t *testing.T) {
 	f, primary := newServerFixture(t)
 	standby, err := primary.StartStandby(t.Context())
 	f.check(err)
+	t.Cleanup(func() { f.check(standby.Close()) })
 	f.moveTo(standby.Server)
 	r, err := relay.New(f.Pool, f.broker, relay.Config{Schema: f.Schema})
 	f.check(err)
@@ -96,7 +122,7 @@ func TestARelayRefusesAStandby(t *testing.T) {
 }
 
 func TestADumpLoadedIntoANewClusterCarriesOn(t *testing.T) {
-	f, old := newServerFixture(t)
+	f, _ := newServerFixture(t)
 	f.burn(50_000) // The new cluster's ids will be far below these.
 	f.appendMany("order", 100, 2)
 	stop := f.start(relay.Config{})
@@ -104,9 +130,7 @@ func TestADumpLoadedIntoANewClusterCarriesOn(t *testing.T) {
 	stop()
 	f.appendMany("order", 200, 2)
 
-	fresh, err := old.DumpToNew(t.Context())
-	f.check(err)
-	f.moveTo(fresh)
+	f.restoreInto(startServer(t))
 	f.appendMany("order", 300, 1)
 	stop = f.start(relay.Config{})
 	f.drain()

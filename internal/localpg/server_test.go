@@ -112,17 +112,3 @@ func TestLaggingStandbyLosesTheLastCommitsWhenPromoted(t *testing.T) {
 	check(t, standby.Promote(ctx))
 	want(t, standby.Server, "INSERT INTO t VALUES (4);"+rows, "1,2,4")
 }
-
-func TestDumpLandsInAnotherCluster(t *testing.T) {
-	t.Parallel()
-	old := testharness.Postgres(t, localpg.Options{})
-	const identifier = "SELECT system_identifier FROM pg_control_system()"
-	oldID := query(t, old, "CREATE SCHEMA s; CREATE TABLE s.t AS SELECT 7 AS n;"+identifier)
-	restored, err := old.DumpToNew(t.Context())
-	check(t, err)
-	defer restored.Close()
-	want(t, restored, "SELECT n FROM s.t", "7")
-	if query(t, restored, identifier) == oldID {
-		t.Fatal("both are the same cluster")
-	}
-}

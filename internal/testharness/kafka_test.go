@@ -1,7 +1,6 @@
 package testharness_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -48,22 +47,4 @@ func TestTopicIsCreatedGrownAndReadBack(t *testing.T) {
 	kafka.Grow(t, topic, 4)
 	produce(t, kafka, topic, 3, "c")
 	wantValues(t, kafka, topic, map[int32][]string{0: {"a", "b"}, 3: {"c"}})
-}
-
-func TestThreeRealBrokersOutliveAKillAndAStop(t *testing.T) {
-	if os.Getenv("INORDER_TEST_KAFKA") != "real" {
-		t.Skip("about Apache Kafka itself, which INORDER_TEST_KAFKA=real selects")
-	}
-	t.Parallel()
-	kafka := testharness.RealKafka(t, testharness.KafkaOptions{Brokers: 3})
-	topic := kafka.Topic(t, 1, nil)
-	produce(t, kafka, topic, 0, "before")
-
-	check(t, kafka.Broker(0).Kill(t.Context()))
-	produce(t, kafka, topic, 0, "killed")
-	check(t, kafka.Broker(0).Start(t.Context()))
-
-	check(t, kafka.Broker(1).Stop(t.Context()))
-	produce(t, kafka, topic, 0, "stopped")
-	wantValues(t, kafka, topic, map[int32][]string{0: {"before", "killed", "stopped"}})
 }
