@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/outbox"
+)
+
+// createTopics has brokers stamp records as they append them. They share one clock, so the stamps order an
+// aggregate's records even when added partitions have spread them over several.
+func createTopics(ctx context.Context, cluster *testharness.Cluster) (err error) {
+	for _, topic := range topics {
+		configs := map[string]string{"message.timestamp.type": "LogAppendTime"}
+		err = errors.Join(err, cluster.CreateTopic(ctx, topic, firstPartitions, configs))
+	}
+	return err
+}
+
+// An arrival is a record in a topic.
+type arrival struct {
+	event     outbox.Event
+	partition int32
+	millis    int64
+}
+
+// arrivals holds each aggregate's records, with each partition's in order.
+type arrivals map[outbox.Aggregate][]arrival
+
+func readTopics(ctx context.Context, cluster *testharness.Cluster) (arrivals, error) {
+	all := arrivals{}
+	for _, topic := range topics {
+		var malformed error
+		err := cluster.ReadTopic(ctx, topic, func(r *kgo.Record) {
+			event, err := decode(r)
+			if err != nil {
+				malformed = fmt.Errorf("partition %d, offset %d: %w", r.Partition, r.Offset, err)
+				return
+			}
+			all[event.Aggregate] = append(all[event.Aggregate], arrival{event, r.Partition, r.Timestamp.UnixMilli()})
+		})
+		if err := errors.Join(err, malformed); err != nil {
+			return nil, fmt.Errorf("read topic %s: %w", topic, err)
+		}
+	}
+	return all, nil
+}
+
+func decode(r *kgo.Record) (outbox.Event, error) {
+	msg := message.NewMessage("", r.Value)
+	for _, h := range r.Headers {
+		if h.Key == outbox.HeaderID {
+			msg.UUID = string(h.Value)
+		} else {
+			msg.Metadata.Set(h.Key, string(h.Value))
+		}
+	}
+	event, err := outbox.FromMessage(msg)
+	if err == nil && event.Aggregate != (outbox.Aggregate{Type: r.Topic, ID: string(r.Key)}) {
+		err = fmt.Errorf("an event of %s has the key %q", event.Aggregate, r.Key)
+	}
+	return event, err
+}
+
+// merge puts one aggregate's records in the order of their arrival. Within a partition that is always the order
+// of offsets. Between partitions it is the order of time, and within one millisecond that of versions.
+func merge(records []arrival) []outbox.Event {
+	type key struct{ millis, version int64 }
+	keys, order := make([]key, len(records)), make([]int, len(records))
+	highest := map[int32]key{} // Keys never fall within a partition, so a stable sort keeps its order.
+	for i, r := range records {
+		k := highest[r.partition]
+		k = key{max(k.millis, r.millis), max(k.version, r.event.Version)}
+		highest[r.partition], keys[i], order[i] = k, k, i
+	}
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(keys[a].millis, keys[b].millis), cmp.Compare(keys[a].version, keys[b].version))
+	})
+	events := make([]outbox.Event, len(records))
+	for i, from := range order {
+		events[i] = records[from].event
+	}
+	return events
+}
