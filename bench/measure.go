@@ -104,10 +104,11 @@ func (c measureCommand) measure(ctx context.Context, lab *rig.Lab, r row, broker
 			}
 			started := time.Now()
 			samples, err := lab.Do(ctx, broker, profile, s.measure)
-			if err != nil {
+			if errors.Is(err, rig.ErrNeedsFake) {
+				fmt.Printf("  %s is left out: %v\n", s.name, err)
+			} else if err != nil {
 				failures[i] = fmt.Errorf("%s %s, %s: %w", r.name, broker, s.name, err)
 				fmt.Println("  FAILED:", failures[i])
-				continue
 			}
 			for _, sample := range samples {
 				*runs = append(*runs, sample)

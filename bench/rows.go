@@ -45,11 +45,11 @@ func drainRows() []row {
 	const slowAck, inFlight = 10 * time.Millisecond, 100
 	return []row{{
 		name:    "drain",
-		title:   "a backlog of 1,000,000 events of 256 B, 4 per aggregate; 400,000 for the textbook relay, 200,000 for Debezium, 8,000 for the Forwarder",
+		title:   "a backlog of 1,000,000 events of 256 B, 4 per aggregate; 400,000 for the textbook relay, 200,000 for Debezium, 12,000 for the Forwarder",
 		brokers: both,
 		sides: []side{
 			{"inorder", drain(us, 1_000_000)},
-			{"Forwarder", drain(peer.Forwarder, 8_000)},
+			{"Forwarder", drain(peer.Forwarder, 12_000)},
 			{"textbook", drain(peer.Textbook(peer.Franz), 400_000)},
 			{"Debezium", peer.WarmedUp(drain(peer.DebeziumForThroughput, 200_000))},
 			{"delete queue", drain(peer.DeleteQueue(peer.OurClient), 1_000_000)},
@@ -63,11 +63,11 @@ func drainRows() []row {
 		},
 	}, {
 		name:    "drain-sarama",
-		title:   "a backlog of 400,000 (8,000 for the Forwarder), with every side on sarama",
+		title:   "a backlog of 400,000 (12,000 for the Forwarder), with every side on sarama",
 		brokers: fake,
 		sides: []side{
 			{"inorder", drain(us, 400_000)},
-			{"Forwarder", drain(peer.Forwarder, 8_000)},
+			{"Forwarder", drain(peer.Forwarder, 12_000)},
 			{"textbook", drain(peer.Textbook(peer.Sarama), 400_000)},
 		},
 		goals: []report.Goal{
@@ -113,7 +113,7 @@ func drainRows() []row {
 }
 
 func latency(relay rig.Relay) rig.Latency {
-	return rig.Latency{Relay: relay, PerSecond: 5000, WarmUp: time.Second, Window: 4 * time.Second, Windows: 1}
+	return rig.Latency{Relay: relay, PerSecond: 5000, WarmUp: 2 * time.Second, Window: 4 * time.Second, Windows: 1}
 }
 
 func liveRows(runs int) []row {

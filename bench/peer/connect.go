@@ -53,6 +53,7 @@ func connectWorker(r *rig.Run, brokers []string) worker {
 			"offset.flush.interval.ms=1000",
 			"key.converter=org.apache.kafka.connect.storage.StringConverter",
 			"value.converter=org.apache.kafka.connect.converters.ByteArrayConverter",
+			"header.converter=org.apache.kafka.connect.storage.StringConverter",
 			"plugin.discovery=service_load",
 			"topic.creation.enable=false",
 			"topic.tracking.enable=false",

@@ -20,9 +20,10 @@ func DBOS(workflows, steps int) func(*rig.Run) {
 		// With no key and without this variable, DBOS talks to nothing but the database.
 		rig.Check(os.Unsetenv("DBOS__CLOUD"))
 		db, n := r.Database(rig.WithEffects(rig.Fixture{Name: "nothing", Build: func(*rig.DB) {}})), r.Size(workflows)
-		app := rig.Must(dbos.NewContext(r.Ctx, dbos.Config{AppName: "bench", SystemDBPool: db.Pool, Logger: rig.Logger}))
+		pool := db.Without("seqscan").Pool
+		app := rig.Must(dbos.NewContext(r.Ctx, dbos.Config{AppName: "bench", SystemDBPool: pool, Logger: rig.Logger}))
 		r.Cleanup(func() { rig.Check(dbos.Shutdown(app, 10*time.Second)) })
-		source := rig.Must(dbos.NewDataSource(app, db.Pool))
+		source := rig.Must(dbos.NewDataSource(app, pool))
 		workflow := func(ctx dbos.Context, id string) (bool, error) {
 			for step := range steps {
 				_, err := dbos.RunAsTransaction(ctx, source, func(ctx context.Context, tx dbos.Tx) (bool, error) {

@@ -76,6 +76,7 @@ func connectorConfig(db *rig.DB, topics *rig.Topics) map[string]string {
 		"table.include.list":          "public.outbox",
 		"tombstones.on.delete":        "false",
 		"extended.headers.enabled":    "false",
+		"statistics.metrics.enabled":  "false",
 
 		"transforms":                                "outbox",
 		"transforms.outbox.type":                    "io.debezium.transforms.outbox.EventRouter",
@@ -90,11 +91,12 @@ func connectorConfig(db *rig.DB, topics *rig.Topics) map[string]string {
 	}
 }
 
-// WarmedUp lets Connect's JVM compile Debezium's hot path, once, before measure.
+// WarmedUp lets Connect's JVM compile Debezium's hot paths, once, before measure.
 func WarmedUp(measure func(*rig.Run)) func(*rig.Run) {
 	return func(r *rig.Run) {
 		rig.Shared(r, "a warm Debezium", func() bool {
 			rig.Must(r.Do(r.Ctx, r.Broker, "", rig.Drain(DebeziumForThroughput, rig.Usual(400_000), 0)))
+			rig.Must(r.Do(r.Ctx, r.Broker, "", rig.Latency{Relay: DebeziumForLatency, PerSecond: 5000, WarmUp: 10 * time.Second}.Measure))
 			return true
 		})
 		measure(r)

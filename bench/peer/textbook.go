@@ -60,8 +60,8 @@ type poller struct {
 const pollEvery = 5 * time.Millisecond
 
 func (p poller) relay(client Client, beside ...func(context.Context, *rig.DB) error) rig.Relay {
-	return rig.Relay{Table: p.table, Start: func(r *rig.Run, db *rig.DB, topics *rig.Topics) rig.Running {
-		send := client(r, topics.Brokers)
+	return rig.Relay{Table: p.table, Start: func(r *rig.Run, plain *rig.DB, topics *rig.Topics) rig.Running {
+		send, db := client(r, topics.Brokers), plain.Without("seqscan", "bitmapscan")
 		for _, chore := range beside {
 			r.Go(func(ctx context.Context) error { return chore(ctx, db) })
 		}

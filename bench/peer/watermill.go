@@ -56,7 +56,7 @@ var Forwarder = rig.Relay{
 			}),
 		}, quiet))
 		r.Cleanup(func() { rig.Check(publisher.Close()) })
-		f := rig.Must(forwarder.NewForwarder(sqlSubscriber(db), publisher, quiet, forwarder.Config{ForwarderTopic: forwarderTopic}))
+		f := rig.Must(forwarder.NewForwarder(sqlSubscriber(db.Without("seqscan")), publisher, quiet, forwarder.Config{ForwarderTopic: forwarderTopic}))
 		return rig.Running{Stop: r.Go(f.Run), Stored: func(int) bool {
 			return rig.Value[bool](db, `SELECT EXISTS (SELECT FROM watermill_offsets_outbox WHERE offset_acked =
 				(SELECT "offset" FROM watermill_outbox ORDER BY transaction_id DESC, "offset" DESC LIMIT 1))`)

@@ -41,7 +41,11 @@ type Topics struct {
 // If ackDelay is not zero, they are on a kfake that takes that long over each
 // produce request, as a broker does that waits for its replicas.
 func (r *Run) Topics(n int, ackDelay time.Duration) *Topics {
-	t := &Topics{run: r, Brokers: r.Brokers(ackDelay)}
+	return r.topicsAt(r.Brokers(ackDelay), n)
+}
+
+func (r *Run) topicsAt(brokers []string, n int) *Topics {
+	t := &Topics{run: r, Brokers: brokers}
 	client := Must(kgo.NewClient(kgo.SeedBrokers(t.Brokers...), kgo.MetadataMinAge(20*time.Millisecond)))
 	r.Cleanup(client.Close)
 	t.admin = kadm.NewClient(client)
@@ -79,16 +83,10 @@ func (t *Topics) Await(n int) {
 // Brokers returns the addresses of the broker that [Run.Topics] uses.
 func (r *Run) Brokers(ackDelay time.Duration) []string {
 	if r.Broker == Real {
-		Expect(ackDelay == 0, "only kfake can delay its acks")
-		return Shared(r, "Apache Kafka", func() []string {
-			cluster := Must(testharness.StartRealKafka(r.Ctx, testharness.KafkaOptions{
-				FullSpeed: true,
-				// A deleted topic's files go at once, rather than during another side's run.
-				Settings: map[string]string{"log.segment.delete.delay.ms": "0"},
-			}))
-			r.closers = append(r.closers, cluster.Close)
-			return cluster.Brokers()
-		})
+		if ackDelay > 0 {
+			Check(ErrNeedsFake)
+		}
+		return Shared(r, "Apache Kafka", r.startRealKafka)
 	}
 	return Shared(r, fmt.Sprint("kfake with an ack delay of ", ackDelay), func() []string {
 		port := strconv.Itoa(Must(r.Group.Port()))
@@ -96,6 +94,32 @@ func (r *Run) Brokers(ackDelay time.Duration) []string {
 		Check(process.Await(r.Ctx, func() bool { return strings.Contains(process.Output(), fakeReady) }))
 		return []string{"127.0.0.1:" + port}
 	})
+}
+
+// ErrNeedsFake ends a run that cannot be made on Apache Kafka.
+var ErrNeedsFake = errors.New("only kfake can delay its acks")
+
+// startRealKafka also warms the broker's JVM, on small requests and on large
+// ones, or whichever side came first would pay for the compiler.
+func (r *Run) startRealKafka() []string {
+	cluster := Must(testharness.StartRealKafka(r.Ctx, testharness.KafkaOptions{
+		FullSpeed: true,
+		// A deleted topic's files go at once, rather than during another side's run.
+		Settings: map[string]string{"log.segment.delete.delay.ms": "0"},
+	}))
+	r.closers = append(r.closers, cluster.Close)
+
+	Must(r.Do(r.Ctx, Real, "", func(r *Run) {
+		topics := r.topicsAt(cluster.Brokers(), 1)
+		topics.tail(func(*kgo.Record, time.Time) {})
+		client := Must(kgo.NewClient(kgo.SeedBrokers(topics.Brokers...), kgo.ProducerLinger(0)))
+		defer client.Close()
+		for event := range r.Scaled(Usual(15_000)).All() {
+			Check(client.ProduceSync(r.Ctx, Record(&event)).FirstErr())
+		}
+		topics.fill(r.Scaled(Usual(500_000)))
+	}))
+	return cluster.Brokers()
 }
 
 const fakeReady = "kfake is listening"

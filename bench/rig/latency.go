@@ -51,7 +51,7 @@ func (m Latency) Measure(r *Run) {
 		arrived  atomic.Int64
 		done     atomic.Int64
 	)
-	stopReading := l.tail(func(record *kgo.Record, at time.Time) {
+	stopReading := l.Topics.tail(func(record *kgo.Record, at time.Time) {
 		arrivals = append(arrivals, arrival{binary.BigEndian.Uint64(record.Value), at})
 		arrived.Add(1)
 	})
@@ -97,9 +97,9 @@ func percentiles(commits []time.Time, first uint64, arrivals []arrival) report.S
 }
 
 // tail calls visit for each record as it arrives.
-func (l *Live) tail(visit func(*kgo.Record, time.Time)) (stop func()) {
-	client := Must(kgo.NewClient(kgo.SeedBrokers(l.Topics.Brokers...), kgo.ConsumeTopics(l.Topics.Names...)))
-	return l.run.Go(func(ctx context.Context) error {
+func (t *Topics) tail(visit func(*kgo.Record, time.Time)) (stop func()) {
+	client := Must(kgo.NewClient(kgo.SeedBrokers(t.Brokers...), kgo.ConsumeTopics(t.Names...)))
+	return t.run.Go(func(ctx context.Context) error {
 		defer client.Close()
 		for {
 			fetches := client.PollFetches(ctx)

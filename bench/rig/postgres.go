@@ -86,9 +86,25 @@ func (r *Run) connect(server *localpg.Server, name string) *DB {
 	address.Path = name
 	config := Must(pgxpool.ParseConfig(address.String()))
 	config.MaxConns = 3 * Clients // No side waits for a connection.
-	db := &DB{Name: name, URL: address.String(), Pool: Must(pgxpool.NewWithConfig(r.Ctx, config)), run: r}
+	return r.open(name, config)
+}
+
+func (r *Run) open(name string, config *pgxpool.Config) *DB {
+	db := &DB{Name: name, URL: config.ConnString(), Pool: Must(pgxpool.NewWithConfig(r.Ctx, config)), run: r}
 	r.Cleanup(db.Pool.Close)
 	return db
+}
+
+// Without returns another pool on the database, whose planner avoids some kinds
+// of scan. A plan cached while a table was empty would read it whole for the
+// rest of a run, which is an accident of the benchmark and no fault of a peer.
+func (db *DB) Without(scans ...string) *DB {
+	config := db.Pool.Config()
+	for _, scan := range scans {
+		config.ConnConfig.RuntimeParams["enable_"+scan] = "off"
+	}
+	config.ConnConfig.RuntimeParams["jit"] = "off" // A scan that cannot be avoided would look worth compiling.
+	return db.run.open(db.Name, config)
 }
 
 // Exec runs sql, which may be several statements if there are no arguments.
