@@ -200,3 +200,22 @@ func TestRouterRefusesToRunWithoutTheSchema(t *testing.T) {
 	}()
 	f.must(router.Run(ctx))
 }
+
+func TestOneConsumerTakesSeveralTopics(t *testing.T) {
+	f := setUp(t)
+	c := f.consumer(record)
+	c.Handle("invoice", "", record)
+	broker := gochannel.NewGoChannel(gochannel.Config{}, nil)
+	f.run(func(router *message.Router) {
+		c.AddTo(router, "order", broker)
+		c.AddTo(router, "invoice", broker)
+	})
+	for _, version := range []int64{3, 1, 2} {
+		ordered, invoiced := event("a", version), event("b", version)
+		invoiced.Aggregate.Type = "invoice"
+		f.must(broker.Publish("order", ordered.Message()))
+		f.must(broker.Publish("invoice", invoiced.Message()))
+	}
+	f.awaitEffects("a", ids("a", 3)...)
+	f.awaitEffects("b", ids("b", 3)...)
+}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/internal/pg"
 )
 
 // ErrManagedTx is what Commit and Rollback return on a handler's transaction.
@@ -174,7 +176,7 @@ func (t *transaction) call(ctx context.Context, handle func(context.Context, pgx
 		hijacked := t.conn.Hijack()
 		t.conn = nil
 		go func() {
-			<-returned
+			t.c.log.Warn("overdue handler has returned; nothing that it wrote was committed", "error", pg.ErrorText(<-returned))
 			_ = hijacked.Close(ctx)
 		}()
 		return &setback{onDeadline, fmt.Errorf("handler overran its deadline and is still running: %w", ctx.Err())}
