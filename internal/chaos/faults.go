@@ -106,7 +106,10 @@ func breakLink(harm func(*testharness.Proxy)) func(context.Context, *system, fau
 		harm(p.proxy)
 		retry.Sleep(ctx, f.lasts)
 		p.proxy.Restore()
-		p.proxy.Cut() // The server's end of a silent connection holds its locks until then.
+		// Relays and consumers must get over connections that stay silent. A writer's locks are not inorder's to free.
+		if p.role.Trade == writerTrade {
+			p.proxy.Cut()
+		}
 		return nil
 	}
 }

@@ -99,7 +99,11 @@ func run(ctx context.Context, opts options, logs logs) (err error) {
 		injected += n.injected[name]
 	}
 	streams := s.walStreams.Load()
-	fmt.Printf("%7d faults; relays took to the WAL %d times\nevents: %s\n", injected, streams, report)
+	fmt.Printf("%7d faults; relays took to the WAL %d times\n", injected, streams)
+	fmt.Printf("events: %d committed, %d duplicated, %d lost, %d phantom, %d reordered\n",
+		report.Committed, report.Duplicated, report.Lost, report.Phantom, report.Reordered)
+	fmt.Printf("effects: %d missing, %d double, %d reordered\n",
+		report.MissingEffects, report.DoubleEffects, report.ReorderedEffects)
 	if injected < opts.Faults {
 		verdict = errors.Join(verdict, fmt.Errorf("only %d of %d faults were injected", injected, opts.Faults))
 	}

@@ -57,11 +57,14 @@ func (n *nemesis) run(ctx context.Context) error {
 			}
 			line := fmt.Sprintf("fault %d at %d events: %s", i+1, n.committed.Load(), f)
 			log.Print(line)
+			if err := n.logs.keep("faults", time.Now().Format("15:04:05.000 ")+line+"\n"); err != nil {
+				return err
+			}
 			done := make(chan struct{})
 			healed[f.target] = done
 			running.Go(func() error {
 				defer close(done)
-				if err := errors.Join(n.logs.keep("faults", time.Now().Format("15:04:05.000 ")+line+"\n"), n.inject(ctx, f)); err != nil {
+				if err := n.inject(ctx, f); err != nil {
 					return fmt.Errorf("%s: %w", line, err)
 				}
 				return nil
@@ -108,7 +111,7 @@ func (n *nemesis) awaitCommitted(ctx context.Context, events float64) error {
 // pace spreads the events that are left over the schedule that is left. When faults take longer than planned, the
 // load therefore thins out, but does not end.
 func (n *nemesis) pace(ctx context.Context) {
-	const healing = 10 * time.Second
+	const healing = 6 * time.Second
 	allowed := 0.0
 	for last := time.Now(); retry.Sleep(ctx, tick); {
 		now := time.Now()
