@@ -36,6 +36,8 @@ type Config struct {
 	// partition's order for any handler. Raise it for handlers that keep order
 	// themselves.
 	MaxInFlight int
+	// CloudEvents, if its Source is set, has a publisher write CloudEvents.
+	CloudEvents CloudEvents
 }
 
 // DefaultSarama returns the settings that keep inorder's promises, as a starting
@@ -114,6 +116,9 @@ func (c Config) resolve(rules func(*sarama.Config) []rule) (Config, error) {
 	}
 	if c.MaxInFlight < 0 {
 		return Config{}, fmt.Errorf("kafka: MaxInFlight is %d, and must not be negative", c.MaxInFlight)
+	}
+	if err := c.CloudEvents.validate(); err != nil {
+		return Config{}, err
 	}
 	c.MaxInFlight = max(c.MaxInFlight, 1)
 	c.Logger = cmp.Or(c.Logger, slog.Default())

@@ -39,7 +39,7 @@ func NewPublisher(config Config) (*Publisher, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	plain, err := wmkafka.NewPublisher(wmkafka.PublisherConfig{
 		Brokers:               config.Brokers,
-		Marshaler:             marshaler{},
+		Marshaler:             marshaler{config.CloudEvents},
 		OverwriteSaramaConfig: boundTo(ctx, config.Sarama),
 	}, nil)
 	if err != nil {
@@ -55,7 +55,7 @@ func NewPublisher(config Config) (*Publisher, error) {
 // caller's to retry.
 func (p *Publisher) Send(ctx context.Context, records []publish.Record, report func(index int, err error)) {
 	if len(records) > 0 {
-		p.router.route(newParcels(ctx, records, report))
+		p.router.route(newParcels(ctx, p.router.CloudEvents.records(records), report))
 	}
 }
 

@@ -20,10 +20,10 @@ var headerOrder = []string{
 }
 
 // marshaler makes of a message the record that [encoder] makes of an event.
-type marshaler struct{}
+type marshaler struct{ cloudEvents CloudEvents }
 
-func (marshaler) Marshal(topic string, msg *message.Message) (*sarama.ProducerMessage, error) {
-	record, err := wmkafka.DefaultMarshaler{}.Marshal(topic, msg)
+func (m marshaler) Marshal(topic string, msg *message.Message) (*sarama.ProducerMessage, error) {
+	record, err := wmkafka.DefaultMarshaler{}.Marshal(topic, m.cloudEvents.message(msg))
 	if err != nil {
 		return nil, err
 	}
