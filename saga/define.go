@@ -146,7 +146,7 @@ func recording[S, T any](record func(*S, T) error) func(stored, answer []byte) (
 	return func(stored, answer []byte) ([]byte, error) {
 		value, err := state.Decode[T](answer)
 		if err != nil {
-			return nil, &engine.Malformed{Err: err}
+			return nil, &engine.MalformedError{Err: err}
 		}
 		return state.Update(stored, func(s *S) error { return record(s, value) })
 	}

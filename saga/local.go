@@ -110,5 +110,5 @@ func attemptOf(a engine.Attempt) Attempt {
 // An undo, or a step after the point of no return, cannot turn the saga back.
 // There a refusal is retried like any other error.
 func Refuse(format string, args ...any) error {
-	return &engine.Refusal{Reason: fmt.Sprintf(format, args...)}
+	return &engine.RefusalError{Reason: fmt.Sprintf(format, args...)}
 }

@@ -143,7 +143,7 @@ func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event
 	}
 	undoes := command.Undoes
 	r.reply.Body, err = handle(ctx, tx, command)
-	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
 		r.refuse(refusal.Reason)
 		undoes = ""
 		_, err = tx.Exec(ctx, `ROLLBACK TO inorder_command`)

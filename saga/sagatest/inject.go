@@ -85,7 +85,7 @@ func troubled(action engine.Action, step *flow.Step, now func() trouble) engine.
 			case trouble == refused:
 				return nil, errorOf[refused]
 			case trouble == timesOut && answer != nil:
-				return nil, &engine.Malformed{Err: errInjected}
+				return nil, &engine.MalformedError{Err: errInjected}
 			}
 			return sound.Record(state, answer)
 		}
@@ -114,6 +114,7 @@ func (r *Runner[S]) tamperWithCommand(event *outbox.Event, f *fault, troubles ma
 			return errors.Join(err, r.engine.HandleReply(r.ctx, tx, reply))
 		case fails:
 			event.Type = outbox.Skipped
+		case timesOut: // It is the reply that is lost.
 		}
 		return nil
 	}))

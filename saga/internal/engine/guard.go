@@ -40,7 +40,7 @@ func guard(run func() error) (err error) {
 
 // outcome says what an author's error means, and what to keep of its text.
 func outcome(err error) (how flow.Event, detail string) {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
+	if refusal, ok := errors.AsType[*RefusalError](err); ok {
 		return flow.Refused, pg.ErrorText(errors.New(refusal.Reason))
 	}
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -55,7 +55,7 @@ func (t *turn) perform(ctx context.Context, f *flow.Frame) error {
 		}
 	}
 	how, detail := outcome(err)
-	if _, malformed := errors.AsType[*Malformed](err); malformed && f.Step.Kind == flow.Wait {
+	if _, malformed := errors.AsType[*MalformedError](err); malformed && f.Step.Kind == flow.Wait {
 		t.saga.Reject(f, detail)
 	} else {
 		t.saga.Fail(f, how, detail)

@@ -62,15 +62,15 @@ type Tx struct {
 	Emit    func(outbox.Event)
 }
 
-// Refusal is the error by which a step says no.
-type Refusal struct{ Reason string }
+// RefusalError is the error by which a step says no.
+type RefusalError struct{ Reason string }
 
-func (r *Refusal) Error() string { return "refused: " + r.Reason }
+func (r *RefusalError) Error() string { return "refused: " + r.Reason }
 
-// Malformed is the error by which Record says that the answer is at fault.
-type Malformed struct{ Err error }
+// MalformedError is the error by which Record says that the answer is at fault.
+type MalformedError struct{ Err error }
 
-func (m *Malformed) Error() string { return m.Err.Error() }
+func (m *MalformedError) Error() string { return m.Err.Error() }
 
 // NewPlan returns the plan of steps, which must be valid.
 func NewPlan(name string, steps []*flow.Step, code map[string]Code) *Plan {

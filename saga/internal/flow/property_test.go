@@ -97,6 +97,8 @@ func play(t *rapid.T) flow.Status {
 		}
 	}
 	w.finish()
+	w.calls, w.paused = slices.DeleteFunc(w.paused, func(c request) bool { return c.mute }), nil
+	w.finish()
 	w.checkEnd()
 	return w.saga.Status()
 }

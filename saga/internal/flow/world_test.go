@@ -28,6 +28,7 @@ type world struct {
 	answers  map[string]flow.Message // the participant's, by command id
 	deferred []request
 	calls    []request // in flight
+	paused   []request // in flight until after the saga has ended
 	mail     []flow.Message
 }
 
@@ -187,10 +188,13 @@ func (w *world) land() bool {
 		return false
 	}
 	result := flow.Message{Subject: flow.Result, Name: c.address, Call: c.call, Undo: c.undoes != ""}
-	result.Outcome = w.draw("call "+c.address, flow.Refused, flow.Failed, flow.TimedOut)
+	result.Outcome = w.draw("call "+c.address, flow.Refused, flow.Failed, flow.TimedOut, flow.Skipped)
 	late := !w.saga.Now.Before(c.until)
 	switch {
 	case c.mute && late: // Nothing can be done about a request that lingers unseen for ever.
+	case result.Outcome == flow.Skipped:
+		w.paused = append(w.paused, c)
+		return true
 	case result.Outcome == flow.TimedOut && !c.mute:
 		c.mute = true
 		w.calls, w.mail = append(w.calls, c), append(w.mail, result)
