@@ -15,6 +15,7 @@ import (
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/migrations"
+	"github.com/inorder/inorder/saga"
 )
 
 // ErrProducerOpen means that a repair gave up waiting for a transaction that
@@ -34,6 +35,7 @@ type Config struct {
 type Admin struct {
 	db      pg.DB
 	actor   string
+	sagas   *saga.Client
 	backlog backlogCache
 }
 
@@ -46,7 +48,11 @@ func New(pool *pgxpool.Pool, config Config) (*Admin, error) {
 	if err := schema.Validate(); err != nil {
 		return nil, fmt.Errorf("admin: Config.Schema: %w", err)
 	}
-	return &Admin{db: pg.DB{Pool: pool, Schema: schema}, actor: config.Actor}, nil
+	sagas, err := saga.NewClient(pool, config.Schema)
+	if err != nil {
+		return nil, err
+	}
+	return &Admin{db: pg.DB{Pool: pool, Schema: schema}, actor: config.Actor, sagas: sagas}, nil
 }
 
 func (a *Admin) checkSchema(ctx context.Context) error {
@@ -74,6 +80,21 @@ func collect[T any](list *[]T, statement pg.Statement) pg.Statement {
 		*list = append(*list, item)
 		return err
 	})
+}
+
+// match adds a condition to a query, unless value is empty. A query that has
+// only the conditions that apply can be served by a key.
+func match(s *pg.Statement, column, value string) {
+	if value != "" {
+		s.Args = append(s.Args, value)
+		s.SQL += fmt.Sprintf(` AND %s = $%d::text`, column, len(s.Args))
+	}
+}
+
+// limit ends a query with its order and, if most is positive, that limit.
+func limit(s *pg.Statement, order string, most int) {
+	s.Args = append(s.Args, max(most, 0))
+	s.SQL += fmt.Sprintf(` ORDER BY %s LIMIT nullif($%d::bigint, 0)`, order, len(s.Args))
 }
 
 // column returns one field of each item, for unnest to zip up again.

@@ -28,27 +28,9 @@ const (
 	sampledPages = 400
 )
 
-const candidates = `(
-	SELECT e.created_at, e.version IS NOT NULL AS waiting
-	FROM inorder.holds h
-	LEFT JOIN LATERAL (SELECT next_version FROM inorder.cursors WHERE aggregate_type = h.aggregate_type AND aggregate_id = h.aggregate_id OFFSET 0) c ON true
-	LEFT JOIN LATERAL (SELECT * FROM inorder.events
-	         WHERE hash = inorder.aggregate_hash(h.aggregate_type, h.aggregate_id) AND aggregate_type = h.aggregate_type AND aggregate_id = h.aggregate_id
-	           AND version BETWEEN coalesce(c.next_version, 1) AND h.through OFFSET 0) e ON true
-	UNION ALL
-	SELECT e.created_at, e.version >= greatest(
-		(SELECT next_version FROM inorder.cursors WHERE aggregate_type = e.aggregate_type AND aggregate_id = e.aggregate_id),
-		(SELECT through + 1 FROM inorder.holds WHERE aggregate_type = e.aggregate_type AND aggregate_id = e.aggregate_id), 1)
-	FROM inorder.positions p,
-	LATERAL (SELECT x, x FROM pg_snapshot_xip(p.snapshot) x WHERE p.xmin = p.writer::xid
-	         UNION ALL SELECT pg_snapshot_xmax(p.snapshot), pg_snapshot_xmax(pg_current_snapshot()) WHERE p.xmin = p.writer::xid
-	         UNION ALL SELECT '0', '9223372036854775807' WHERE p.xmin <> p.writer::xid) s(first, last),
-	LATERAL (SELECT * FROM inorder.events WHERE shard = p.shard AND xid BETWEEN s.first AND s.last ORDER BY xid, seq OFFSET 0) e
-) candidates`
-
 const countBacklogSQL = `
 	SELECT count(*) FILTER (WHERE waiting), ` + oldestSQL + `, count(*) > $1::bigint
-	FROM (SELECT created_at, waiting FROM ` + candidates + ` LIMIT $1::bigint + 1 OFFSET 0) e`
+	FROM (SELECT created_at, waiting FROM inorder.backlog_candidates LIMIT $1::bigint + 1) e`
 
 const oldestSQL = `greatest(extract(epoch FROM clock_timestamp() - min(created_at) FILTER (WHERE waiting)), 0)::float8`
 

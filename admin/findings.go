@@ -21,17 +21,27 @@ type Finding struct {
 // stuckAfter is how long an event may wait before that alone is a problem.
 const stuckAfter = 30 * time.Second
 
-func (a *Admin) problems(s *Status) []Finding {
+func (a *Admin) noRelay() Finding {
+	return Finding{"no_relay", "no relay is alive, so nothing is published", a.command("relay")}
+}
+
+func (a *Admin) checkRelays(relays []Relay) []Finding {
 	found := []Finding{}
-	if len(s.Relays) == 0 {
-		found = append(found, Finding{"no_relay", "no relay is alive, so nothing is published", a.command("relay")})
+	if len(relays) == 0 {
+		found = append(found, a.noRelay())
 	}
-	for _, relay := range s.Relays {
+	for _, relay := range relays {
 		if relay.Stalled {
-			found = append(found, Finding{"relay_stalled", "the broker confirms nothing to relay " + relay.ID, a.command("doctor")})
+			found = append(found, Finding{
+				"relay_stalled", "the broker confirms nothing to relay " + relay.ID, "read that relay's log, and run " + a.command("doctor") + " with its settings",
+			})
 		}
 	}
-	found = append(found, a.checkMappings(s.Relays)...)
+	return append(found, a.checkMappings(relays)...)
+}
+
+func (a *Admin) problems(s *Status) []Finding {
+	found := a.checkRelays(s.Relays)
 	for _, held := range []struct {
 		reason cursor.Reason
 		by     string
@@ -50,6 +60,23 @@ func (a *Admin) problems(s *Status) []Finding {
 	}
 	if waited := seconds(s.OldestSeconds); waited > stuckAfter {
 		found = append(found, Finding{"lag", fmt.Sprintf("the oldest event has waited %v", waited), a.command("doctor")})
+	}
+	report := func(n int64, code, noun, what string, command ...string) {
+		if n > 0 {
+			found = append(found, Finding{code, count(n, noun) + " " + what, a.command(command...)})
+		}
+	}
+	for _, c := range s.Consumers {
+		who := "--consumer=" + c.Name
+		report(c.Failed, "parked_failed", "event", "on which consumer "+c.Name+" fails", "parked", "list", who)
+		report(c.Forks, "parked_fork", "event", "of a forked history at consumer "+c.Name, "parked", "list", who)
+		report(c.Gaps, "parked_gap", "event", "waiting for an earlier one at consumer "+c.Name, "parked", "list", who)
+		report(c.SetAside, "set_aside", "record", "that consumer "+c.Name+" could not read as an event", "set-aside", "list", who)
+	}
+	for _, c := range s.Sagas {
+		which := "--definition=" + c.Definition
+		report(int64(c.Stuck), "saga_stuck", "saga", "of "+c.Definition+" stuck", "sagas", "list", "--status", "stuck", which)
+		report(int64(c.Overdue), "saga_overdue", "saga", "of "+c.Definition+" that no engine is advancing", "sagas", "list", which)
 	}
 	return found
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/inorder/inorder/cursor"
@@ -44,40 +43,17 @@ type HoldFilter struct {
 	Limit int
 }
 
-const holdDetails = `(
-	SELECT h.aggregate_type, h.aggregate_id, CASE WHEN current THEN h.reason ELSE 'behind' END AS reason, c.next AS version, h.through,
-	       coalesce(e.version, h.through + 1) - c.next AS missing,
-	       CASE WHEN e.version = c.next THEN e.event_type ELSE '' END AS event_type,
-	       CASE WHEN e.version = c.next THEN e.size ELSE 0 END AS bytes,
-	       CASE WHEN current THEN h.attempts ELSE 0 END AS attempts, CASE WHEN current THEN h.last_error ELSE '' END AS last_error, h.since,
-	       h.reason AS stored_reason
-	FROM inorder.holds h
-	CROSS JOIN LATERAL (SELECT coalesce(max(next_version), 1) AS next, coalesce(max(next_version), 1) <= h.version AS current FROM inorder.cursors
-	                    WHERE aggregate_type = h.aggregate_type AND aggregate_id = h.aggregate_id) c
-	LEFT JOIN LATERAL (SELECT * FROM inorder.events
-	         WHERE hash = inorder.aggregate_hash(h.aggregate_type, h.aggregate_id) AND aggregate_type = h.aggregate_type AND aggregate_id = h.aggregate_id
-	           AND version >= c.next ORDER BY version LIMIT 1) e ON true
-	WHERE h.through >= c.next) d`
-
 // statement selects columns of the holds, in the order of their aggregates.
-// Its conditions are only those that apply, so that the key can serve them.
 func (f HoldFilter) statement(columns string) pg.Statement {
-	s := pg.Exec(`SELECT ` + columns + ` FROM ` + holdDetails + ` WHERE true`)
-	match := func(column, value string) {
-		if value != "" {
-			s.Args = append(s.Args, value)
-			s.SQL += fmt.Sprintf(` AND %s = $%d::text`, column, len(s.Args))
-		}
-	}
-	match("aggregate_type", f.AggregateType)
-	match("aggregate_id", f.AggregateID)
-	match("event_type", f.EventType)
-	match("reason", string(f.Reason))
+	s := pg.Exec(`SELECT ` + columns + ` FROM inorder.held_aggregates WHERE true`)
+	match(&s, "aggregate_type", f.AggregateType)
+	match(&s, "aggregate_id", f.AggregateID)
+	match(&s, "event_type", f.EventType)
+	match(&s, "reason", string(f.Reason))
 	if f.Reason != cursor.Behind {
-		match("stored_reason", string(f.Reason)) // It spares the other holds a look at their cursors.
+		match(&s, "stored_reason", string(f.Reason))
 	}
-	s.Args = append(s.Args, max(f.Limit, 0))
-	s.SQL += fmt.Sprintf(` ORDER BY aggregate_type, aggregate_id LIMIT nullif($%d::bigint, 0)`, len(s.Args))
+	limit(&s, "aggregate_type, aggregate_id", f.Limit)
 	return s
 }
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -18,7 +19,14 @@ type Reconciliation struct {
 	// Query, if set, selects from business tables an aggregate type, an id, and a
 	// version that the aggregate must have reached: 1 for "has an event".
 	Query string
-	// Progress, if set, is called after each page.
+	// Broker, if set, must have each retained event that is under its cursor and
+	// was appended at Since or later. Keep Since within the topics' own retention.
+	// This takes memory for each such aggregate.
+	Broker Broker
+	Since  time.Time
+	// Topics defaults to the live relays' mapping.
+	Topics Mapping
+	// Progress, if set, is called as the work goes on.
 	Progress func(Reconciled)
 }
 
@@ -34,6 +42,10 @@ type Reconciled struct {
 	// Rows counts those of the query. Unappended ones lack their event.
 	Rows       int64 `json:"rows"`
 	Unappended int64 `json:"unappended"`
+	// Published counts the events looked for among the topics' Records. Absent ones are not there.
+	Published int64 `json:"published"`
+	Records   int64 `json:"records"`
+	Absent    int64 `json:"absent"`
 
 	// Findings describe the first few differences of each kind.
 	Findings []Finding `json:"findings"`
@@ -46,7 +58,7 @@ const examples = 20
 func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, error) {
 	result := Reconciled{Findings: []Finding{}}
 	progress := func() {
-		result.Difference = result.Strays + result.Unappended
+		result.Difference = result.Strays + result.Unappended + result.Absent
 		if r.Progress != nil {
 			r.Progress(result)
 		}
@@ -80,7 +92,10 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 		}
 		result.Findings = append(result.Findings, Finding{"stray", count(result.Strays, "unpublished event") + " that the relays had passed by", do})
 	}
-	return result, nil
+	if r.Broker != nil {
+		err = a.findAbsent(ctx, db, r, &result, progress)
+	}
+	return result, err
 }
 
 // One statement sees the business rows and the events at one instant.

@@ -33,6 +33,10 @@ type Seeded struct {
 	// Aggregates counts those that the query selected, and Moved those whose cursor was behind.
 	Aggregates int64 `json:"aggregates"`
 	Moved      int64 `json:"moved"`
+	// OldSnapshots counts sessions that began before the seeding and outlasted
+	// it. Under REPEATABLE READ or SERIALIZABLE, one could still append below a
+	// moved cursor, which reconciling with the topic shows and republishing cures.
+	OldSnapshots int `json:"old_snapshots"`
 }
 
 // seed moves an aggregate's cursor from version from to version to.
@@ -98,10 +102,21 @@ func (a *Admin) Seed(ctx context.Context, s Seeding) (Seeded, error) {
 			return result, errors.Join(err, refusal)
 		}
 	}
-	if s.DryRun {
+	if s.DryRun || len(seeds) == 0 {
 		result.Moved = int64(len(seeds))
 		return result, nil
 	}
+	entry := AuditEntry{Action: "seed", Subject: count(int64(len(seeds)), "cursor"), Detail: s.Query, Note: s.Note}
+	if err := a.audited(ctx, entry, func() error { return a.move(ctx, seeds, &result, s.Progress) }); err != nil {
+		return result, err
+	}
+	if result.OldSnapshots, err = a.outwaitSnapshots(ctx); err != nil {
+		return result, err
+	}
+	return result, a.findPassed(ctx, seeds)
+}
+
+func (a *Admin) move(ctx context.Context, seeds []seed, result *Seeded, progress func(Seeded)) error {
 	for batch := range slices.Chunk(seeds, batchRows) {
 		var refusal error
 		err := a.runBesideProducers(ctx,
@@ -109,14 +124,13 @@ func (a *Admin) Seed(ctx context.Context, s Seeding) (Seeded, error) {
 			withSeeds(seedSQL, batch, &refusal),
 			wake(column(batch, func(s seed) outbox.Aggregate { return s.Aggregate })...))
 		if err != nil || refusal != nil {
-			return result, errors.Join(err, refusal)
+			return errors.Join(err, refusal)
 		}
-		result.Moved += int64(len(batch))
-		if s.Progress != nil {
-			s.Progress(result)
+		if result.Moved += int64(len(batch)); progress != nil {
+			progress(*result)
 		}
 	}
-	return result, nil
+	return nil
 }
 
 func scanSeed(rows pgx.Rows) (seed, error) {

@@ -33,7 +33,7 @@ func (h Hold) CanSkip() error {
 const skipDeadLetterSQL = `
 	UPDATE inorder.events t SET skipped = true
 	WHERE hash = inorder.aggregate_hash($1::text, $2::text) AND aggregate_type = $1::text AND aggregate_id = $2::text
-	  AND version = $3::bigint AND version = ` + nextSQL + ` AND NOT skipped
+	  AND version BETWEEN $3::bigint AND $4::bigint AND version = ` + nextSQL + ` AND NOT skipped
 	  AND EXISTS (SELECT FROM inorder.holds WHERE aggregate_type = $1::text AND aggregate_id = $2::text
 	              AND version = $3::bigint AND reason = 'dead_letter' FOR UPDATE)
 	RETURNING version`
@@ -42,11 +42,19 @@ const skipDeadLetterSQL = `
 // published, or its append fails.
 const skipGapSQL = `
 	INSERT INTO inorder.events (hash, shard, size, aggregate_type, aggregate_id, version, id, event_type, payload, skipped)
-	SELECT hash, inorder.shard_of(hash), 0, aggregate_type, aggregate_id, version, gen_random_uuid()::text, $5::text, '', true
+	SELECT hash, inorder.shard_of(hash), 0, aggregate_type, aggregate_id, version, gen_random_uuid()::text, '` + outbox.Skipped + `', '', true
 	FROM (SELECT $1::text AS aggregate_type, $2::text AS aggregate_id, inorder.aggregate_hash($1::text, $2::text) AS hash) t,
 	LATERAL generate_series(greatest($3::bigint, ` + nextSQL + `), $4::bigint) version
 	ON CONFLICT DO NOTHING
 	RETURNING version`
+
+// skipSQL writes the audit entry in the same statement as the skip, which takes $1 to $4.
+const skipSQL = `
+	WITH skipped AS (%s), audited AS (
+		INSERT INTO inorder.audit (actor, action, note, subject, detail)
+		SELECT $5::text, $6::text, $7::text, $1::text || '/' || $2::text, concat('versions ', min(version), ' to ', max(version))
+		FROM skipped HAVING count(*) > 0)
+	SELECT count(*) FROM skipped`
 
 // Skip gives up on a dead letter, or on the missing versions of a gap, as
 // [Admin.Holds] listed it. The relay publishes a marker for each version and
@@ -58,11 +66,12 @@ func (a *Admin) Skip(ctx context.Context, hold Hold, note string) (versions int6
 	if err := hold.CanSkip(); err != nil {
 		return 0, err
 	}
-	skip := pg.Exec(skipDeadLetterSQL, hold.AggregateType, hold.AggregateID, hold.Version)
+	sql, through := skipDeadLetterSQL, hold.Version
 	if hold.Reason == cursor.Gap {
-		skip = pg.Exec(skipGapSQL, hold.AggregateType, hold.AggregateID, hold.Version, hold.Version+hold.Missing-1, outbox.Skipped)
+		sql, through = skipGapSQL, hold.Version+hold.Missing-1
 	}
-	skip.SQL = `WITH skipped AS (` + skip.SQL + `) SELECT count(*) FROM skipped`
+	skip := pg.Exec(fmt.Sprintf(skipSQL, sql), hold.AggregateType, hold.AggregateID, hold.Version, through,
+		a.actor, "skip "+string(hold.Reason), note)
 	if err := a.runBesideProducers(ctx, skip.Into(&versions), wake(hold.Aggregate())); err != nil {
 		return 0, fmt.Errorf("skip version %d of %q: %w", hold.Version, hold.Aggregate(), err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/saga"
 )
 
 // Status is the state of everything that inorder keeps in one schema.
@@ -26,6 +27,10 @@ type Status struct {
 
 	// Relays are the live replicas.
 	Relays []Relay `json:"relays"`
+	// Consumers are those that have something parked or set aside.
+	Consumers []Consumer `json:"consumers"`
+	// Sagas counts the unfinished sagas of each definition.
+	Sagas []saga.Count `json:"sagas"`
 }
 
 // Relay is a live replica.
@@ -39,7 +44,8 @@ type Relay struct {
 	Topics map[string]string `json:"topics"`
 }
 
-// Status reads the status. Its work is bounded, whatever the tables hold, and it writes nothing.
+// Status reads the status. It writes nothing. Its work is bounded, whatever the
+// number of events, except that it reads each unfinished saga.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
 	var s Status
 	err := a.checkSchema(ctx)
@@ -55,6 +61,14 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if s.Relays, err = a.Relays(ctx); err != nil {
 		return Status{}, err
 	}
+	if err := a.db.Run(ctx, collect(&s.Consumers, pg.Exec(consumersSQL, countedParked))); err != nil {
+		return Status{}, err
+	}
+	sagas, err := a.sagas.InFlight(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	s.Sagas = append([]saga.Count{}, sagas...)
 	s.Problems = a.problems(&s)
 	s.Healthy = len(s.Problems) == 0
 	return s, nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/admin/kafkatopics"
 	"github.com/inorder/inorder/kafka"
 )
 
@@ -14,13 +15,26 @@ import (
 type brokerFlags struct {
 	Brokers string   `name:"kafka-brokers" aliases:"brokers" env:"KAFKA_BROKERS" placeholder:"HOST:PORT,..." help:"Brokers to start from."`
 	Topics  []string `name:"topic" env:"INORDER_TOPICS" placeholder:"TYPE=TOPIC" help:"Send an aggregate type to a topic of another name."`
+	securityFlags
 }
 
 func (b brokerFlags) config(logger *slog.Logger) (kafka.Config, error) {
 	if strings.TrimSpace(b.Brokers) == "" {
 		return kafka.Config{}, errors.New("set KAFKA_BROKERS or --kafka-brokers")
 	}
-	return kafka.Config{Brokers: []string{b.Brokers}, Sarama: kafka.DefaultSarama(), Logger: logger}, nil
+	config := kafka.Config{Brokers: []string{b.Brokers}, Sarama: kafka.DefaultSarama(), Logger: logger}
+	return config, errors.Join(b.applyTLS(config.Sarama), b.applySASL(config.Sarama))
+}
+
+// topics returns a view of the topics, and the mapping that leads to them.
+func (b brokerFlags) topics() (admin.Broker, admin.Mapping, error) {
+	publisher, err := b.publisher(nil) // It checks the settings, and does not connect.
+	if err != nil {
+		return nil, nil, err
+	}
+	config, configErr := b.config(nil)
+	mapping, mappingErr := b.mapping()
+	return kafkatopics.New(config), mapping, errors.Join(publisher.Close(), configErr, mappingErr)
 }
 
 func (b brokerFlags) publisher(logger *slog.Logger) (*kafka.Publisher, error) {

@@ -13,16 +13,28 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	kongcompletion "github.com/jotaen/kong-completion"
 )
 
 type cli struct {
 	globals
 
-	Migrate   migrateCmd   `cmd:"" help:"Create or upgrade the schema."`
-	Relay     relayCmd     `cmd:"" help:"Publish events to Kafka, until SIGINT or SIGTERM. Run as many as you like."`
-	Status    statusCmd    `cmd:"" help:"Show what is waiting, what is stuck, and what to run next."`
-	Reconcile reconcileCmd `cmd:"" help:"Compare events with cursors. The difference must be 0."`
-	Version   versionCmd   `cmd:"" help:"Print the version."`
+	Migrate    migrateCmd                `cmd:"" help:"Create or upgrade the schema."`
+	Relay      relayCmd                  `cmd:"" help:"Publish events to Kafka, until SIGINT or SIGTERM. Run as many as you like."`
+	Status     statusCmd                 `cmd:"" help:"Show what is waiting, what is stuck, and what to run next."`
+	UI         uiCmd                     `cmd:"" name:"ui" help:"Serve a read-only page of the same, with plots and saga diagrams."`
+	Inspect    inspectCmd                `cmd:"" help:"Show one aggregate, why it is waiting, and what to run."`
+	Holds      holdsCmd                  `cmd:"" help:"List, retry or skip what relays cannot publish: dead letters, gaps, outages."`
+	Parked     parkedCmd                 `cmd:"" help:"List, retry or skip what consumers cannot apply, and resolve forks."`
+	SetAside   setAsideCmd               `cmd:"" help:"List or discard records that consumers could not read as events."`
+	Sagas      sagasCmd                  `cmd:"" help:"List, show, signal, cancel or resume sagas."`
+	Republish  republishCmd              `cmd:"" help:"Send published events again: an aggregate, a type or a time range."`
+	Seed       seedCmd                   `cmd:"" help:"Move cursors up, for aggregates whose numbering is already past 1."`
+	Doctor     doctorCmd                 `cmd:"" help:"Check the schema, grants, relays, old transactions and topics."`
+	Audit      auditCmd                  `cmd:"" help:"List what operators have discarded or overridden."`
+	Completion kongcompletion.Completion `cmd:"" help:"Set up tab completion for bash, zsh or fish."`
+	Reconcile  reconcileCmd              `cmd:"" help:"Compare events with cursors. The difference must be 0."`
+	Version    versionCmd                `cmd:"" help:"Print the version."`
 }
 
 // The exit codes, besides 0.
@@ -47,6 +59,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		kong.Description("Publishes events from PostgreSQL to Kafka, in order per aggregate."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)))
+	kongcompletion.Register(parser)
 	command, err := parser.Parse(args)
 	if err != nil {
 		fmt.Fprintf(stderr, "inorder: %s\nSee `inorder --help`.\n", printable(err.Error()))

@@ -1,10 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -17,7 +16,7 @@ import (
 // show prints a result: value as JSON, or what draw makes of it for people.
 func (s *session) show(value any, draw func(*page)) error {
 	if !s.JSON {
-		p := &page{tabwriter.NewWriter(s.stdout, 0, 0, 2, ' ', 0)}
+		p := newPage(s.stdout)
 		draw(p)
 		return p.out.Flush()
 	}
@@ -57,6 +56,8 @@ func escape(text string, spell func(rune) string) string {
 
 // page is text for people. Everything on it passes through printable.
 type page struct{ out *tabwriter.Writer }
+
+func newPage(w io.Writer) *page { return &page{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
 
 func (p *page) line(format string, args ...any) {
 	fmt.Fprintln(p.out, printable(fmt.Sprintf(format, args...)))
@@ -103,30 +104,4 @@ func (s *session) progress(format string, args ...any) {
 		s.progressedAt = time.Now()
 		fmt.Fprintf(s.stderr, format+"\n", args...)
 	}
-}
-
-// consent is the flags of a command that discards something.
-type consent struct {
-	DryRun bool   `help:"Show what would be done, and do nothing."`
-	Yes    bool   `short:"y" help:"Do not ask."`
-	Note   string `help:"Why, for the audit log."`
-}
-
-// confirm shows a plan and asks whether to carry it out.
-func (s *session) confirm(c consent, plan func(*page)) error {
-	if c.Yes {
-		return nil
-	}
-	p := &page{tabwriter.NewWriter(s.stderr, 0, 0, 2, ' ', 0)}
-	plan(p)
-	fmt.Fprint(p.out, "Go ahead? [y/N] ")
-	if err := p.out.Flush(); err != nil {
-		return err
-	}
-	answer, _ := bufio.NewReader(s.stdin).ReadString('\n') // No answer is a no.
-	switch strings.ToLower(strings.TrimSpace(answer)) {
-	case "y", "yes":
-		return nil
-	}
-	return errors.New("nothing was changed; answer y, or pass --yes")
 }

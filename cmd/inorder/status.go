@@ -51,4 +51,16 @@ func drawStatus(p *page, s admin.Status) {
 	for _, r := range s.Relays {
 		p.row(r.ID, r.StartedAt, r.Stalled, r.Shards)
 	}
+	if len(s.Consumers) > 0 {
+		p.table("CONSUMER", "PARKED", "FAILED", "GAPS", "FORKS", "SET ASIDE")
+	}
+	for _, c := range s.Consumers {
+		p.row(c.Name, about(c.Estimated, c.Parked), c.Failed, c.Gaps, c.Forks, c.SetAside)
+	}
+	if len(s.Sagas) > 0 {
+		p.table("SAGA", "RUNNING", "COMPENSATING", "STUCK", "OVERDUE")
+	}
+	for _, c := range s.Sagas {
+		p.row(c.Definition, c.Running, c.Compensating, c.Stuck, c.Overdue)
+	}
 }

@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/outbox"
+)
+
+// Broker is what diagnosis needs of a broker. Package kafkatopics has it for Kafka.
+type Broker interface {
+	// Describe describes each of the topics.
+	Describe(ctx context.Context, topics []string) ([]Topic, error)
+	// Read calls visit, from one goroutine, for each event that a topic holds now.
+	// Payloads may be left out.
+	Read(ctx context.Context, topic string, visit func(outbox.Event)) error
+}
+
+// Topic is the settings of a topic that bear on inorder's promises.
+type Topic struct {
+	Name string
+	// Err is why it cannot be used, if so.
+	Err                                  error
+	MaxMessageBytes, Replicas, MinInSync int
+	Compacted, UncleanElection           bool
+}
+
+// unseen is a run of versions, and which of them the topic has yet to show.
+type unseen struct {
+	from int64
+	seen []bool
+}
+
+// findAbsent lists what is under the cursors before it reads the topics, so
+// that events published meanwhile make no difference.
+func (a *Admin) findAbsent(ctx context.Context, db *store.Store, r Reconciliation, result *Reconciled, progress func()) error {
+	mapping, err := a.mapping(ctx, r.Topics)
+	if err != nil {
+		return err
+	}
+	owed := map[string]map[outbox.Aggregate][]unseen{}
+	err = walkPublished(ctx, db, Selection{Since: r.Since}, func(runs []run) error {
+		for _, run := range runs {
+			topic := mapping.Topic(run.Type)
+			if owed[topic] == nil {
+				owed[topic] = map[outbox.Aggregate][]unseen{}
+			}
+			owed[topic][run.Aggregate] = append(owed[topic][run.Aggregate], unseen{run.From, make([]bool, run.Through-run.From+1)})
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, topic := range slices.Sorted(maps.Keys(owed)) {
+		err := r.Broker.Read(ctx, topic, func(e outbox.Event) {
+			runs := owed[topic][e.Aggregate]
+			after, _ := slices.BinarySearchFunc(runs, e.Version+1, func(u unseen, version int64) int { return int(u.from - version) })
+			if after > 0 && e.Version-runs[after-1].from < int64(len(runs[after-1].seen)) {
+				runs[after-1].seen[e.Version-runs[after-1].from] = true
+			}
+			result.Records++
+			progress()
+		})
+		if err != nil {
+			return fmt.Errorf("read topic %s: %w", topic, err)
+		}
+		a.countAbsent(topic, owed[topic], result)
+	}
+	progress()
+	return nil
+}
+
+func (a *Admin) countAbsent(topic string, owed map[outbox.Aggregate][]unseen, result *Reconciled) {
+	for aggregate, runs := range owed {
+		for _, run := range runs {
+			for i, seen := range run.seen {
+				if result.Published++; seen {
+					continue
+				}
+				if result.Absent++; result.Absent <= examples {
+					result.Findings = append(result.Findings, Finding{
+						"absent", fmt.Sprintf("version %d of %s is under its cursor, and not in topic %s", run.from+int64(i), aggregate, topic),
+						a.commandOn(aggregate, "republish"),
+					})
+				}
+			}
+		}
+	}
+}

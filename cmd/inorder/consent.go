@@ -1,0 +1,69 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// consent is the flags of a command that discards something.
+type consent struct {
+	DryRun bool   `help:"Show what would be done, and do nothing."`
+	Yes    bool   `short:"y" help:"Do not ask."`
+	Note   string `help:"Why, for the audit log."`
+}
+
+// confirm shows a plan and asks whether to carry it out.
+func (s *session) confirm(c consent, plan func(*page)) error {
+	if c.Yes {
+		return nil
+	}
+	p := newPage(s.stderr)
+	plan(p)
+	fmt.Fprint(p.out, "Go ahead? [y/N] ")
+	if err := p.out.Flush(); err != nil {
+		return err
+	}
+	answer, _ := bufio.NewReader(s.stdin).ReadString('\n') // No answer is a no.
+	switch strings.ToLower(strings.TrimSpace(answer)) {
+	case "y", "yes":
+		return nil
+	}
+	return errors.New("nothing was changed; answer y, or pass --yes")
+}
+
+// carryOut acts on exactly the items that the plan showed, once it has consent.
+// One that fails does not stop the others.
+func carryOut[T any](ctx context.Context, s *session, c consent, verb string, items []T, plan func(*page), act func(T) error) error {
+	if c.DryRun {
+		return s.show(items, plan)
+	}
+	if len(items) == 0 {
+		return errors.New("nothing matches")
+	}
+	if err := s.confirm(c, plan); err != nil {
+		return err
+	}
+	done := 0
+	for _, item := range items {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := act(item); err != nil {
+			fmt.Fprintln(s.stderr, "inorder:", printable(err.Error()))
+		} else {
+			done++
+		}
+		s.progress("%s %d of %d", verb, done, len(items))
+	}
+	if err := s.tally(verb, done); err != nil || done == len(items) {
+		return err
+	}
+	return fmt.Errorf("%d of %d were not %s", len(items)-done, len(items), verb)
+}
+
+func (s *session) tally(verb string, n int) error {
+	return s.show(map[string]int{verb: n}, func(p *page) { p.line("%s %d", verb, n) })
+}

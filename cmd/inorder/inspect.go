@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/outbox"
+)
+
+type inspectCmd struct {
+	Type string `arg:"" help:"The aggregate type."`
+	ID   string `arg:"" help:"The aggregate id."`
+}
+
+func (c inspectCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	aggregate := outbox.Aggregate{Type: c.Type, ID: c.ID}
+	in, err := a.Inspect(ctx, aggregate)
+	if err != nil {
+		return err
+	}
+	return s.show(in, func(p *page) {
+		p.line("%s is published through version %d.", aggregate, in.NextVersion-1)
+		if in.Hold != nil {
+			p.line("It is held (%s), and owed through version %d.", in.Hold.Reason, in.Hold.Through)
+		}
+		p.findings(in.Findings)
+		p.table("VERSION", "EVENT", "ID", "BYTES", "CREATED", "PUBLISHED", "SKIPPED")
+		for _, e := range in.Events {
+			p.row(e.Version, e.Type, e.ID, e.Bytes, e.CreatedAt, e.Published, e.Skipped)
+		}
+	})
+}
+
+type doctorCmd struct {
+	Kafka brokerFlags `embed:"" group:"Kafka"`
+}
+
+func (c doctorCmd) Run(ctx context.Context, s *session, a *admin.Admin) (err error) {
+	var checkup admin.Checkup
+	if c.Kafka.Brokers != "" {
+		if checkup.Broker, checkup.Topics, err = c.Kafka.topics(); err != nil {
+			return err
+		}
+	}
+	findings, err := a.Doctor(ctx, checkup)
+	if err != nil {
+		return err
+	}
+	err = s.show(map[string]any{"findings": findings, "topics_checked": checkup.Broker != nil}, func(p *page) {
+		p.findings(findings)
+		if len(findings) == 0 {
+			p.line("Nothing is amiss.")
+		}
+		if checkup.Broker == nil {
+			p.line("Topics were not checked: set KAFKA_BROKERS.")
+		}
+	})
+	if err == nil && len(findings) > 0 {
+		return errAmiss
+	}
+	return err
+}
+
+type auditCmd struct{ listLimit }
+
+func (c auditCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	entries, err := a.Audit(ctx, c.Limit)
+	if err != nil {
+		return err
+	}
+	return s.show(entries, func(p *page) {
+		p.row("WHEN", "ROLE", "ACTOR", "ACTION", "DONE", "SUBJECT", "DETAIL", "NOTE")
+		for _, e := range entries {
+			p.row(e.At, e.Role, e.Actor, e.Action, e.Done, e.Subject, e.Detail, e.Note)
+		}
+		c.footer(p, len(entries))
+	})
+}

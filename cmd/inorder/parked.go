@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/consumer"
+)
+
+type parkedCmd struct {
+	List        parkedListCmd  `cmd:"" help:"List the aggregates that consumers are stuck on."`
+	Retry       parkedRetryCmd `cmd:"" help:"Try failed events again now."`
+	Skip        parkedSkipCmd  `cmd:"" help:"Give up on the event, or the missing versions, that each is stuck at."`
+	ResolveFork resolveForkCmd `cmd:"" help:"Follow the producer's new history."`
+}
+
+type parkedSelection struct {
+	target
+	Consumer string `help:"Only this consumer."`
+	Cause    cause  `enum:"failed,gap,fork," default:"" help:"Only failed, gap or fork."`
+}
+
+func (c parkedSelection) filter(limit int) admin.ParkedFilter {
+	return admin.ParkedFilter{
+		Consumer: c.Consumer, AggregateType: c.Type, AggregateID: c.ID, Cause: consumer.Cause(c.Cause), EventType: c.EventType, Limit: limit,
+	}
+}
+
+func drawParked(p *page, parked []admin.Parked) {
+	p.row("CONSUMER", "TYPE", "ID", "CAUSE", "EXPECTED", "PARKED", "EVENT", "ATTEMPTS", "SINCE", "ERROR")
+	for _, e := range parked {
+		p.row(e.Consumer, e.AggregateType, e.AggregateID, e.Cause, e.Expected, e.Version, e.EventType, e.Attempts, e.Since, e.LastError)
+	}
+}
+
+type parkedListCmd struct {
+	parkedSelection
+	listLimit
+}
+
+func (c parkedListCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	parked, err := a.Parked(ctx, c.filter(c.Limit))
+	if err != nil {
+		return err
+	}
+	return s.show(parked, func(p *page) {
+		drawParked(p, parked)
+		c.footer(p, len(parked))
+	})
+}
+
+type parkedRetryCmd struct{ parkedSelection }
+
+func (c parkedRetryCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	retried, err := a.RetryParked(ctx, c.filter(0))
+	if err != nil {
+		return err
+	}
+	return s.tally("retried", retried)
+}
+
+type parkedSkipCmd struct {
+	parkedSelection
+	consent
+}
+
+func (c parkedSkipCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	if c.Consumer == "" || c.ID == "" && c.Cause == "" {
+		return errors.New("pass --consumer, and either name an aggregate or pass --cause")
+	}
+	parked, err := a.Parked(ctx, c.filter(0))
+	if err != nil {
+		return err
+	}
+	plan := func(p *page) {
+		p.row("TYPE", "ID", "CAUSE", "FROM", "THROUGH")
+		for _, e := range parked {
+			p.row(e.AggregateType, e.AggregateID, e.Cause, min(e.Expected, e.Version), e.SkipsThrough())
+		}
+		p.line("Consumer %s will never apply these versions.", c.Consumer)
+	}
+	return carryOut(ctx, s, c.consent, "skipped", parked, plan, func(p admin.Parked) error { return a.SkipParked(ctx, p, c.Note) })
+}
+
+type resolveForkCmd struct {
+	target
+	Consumer string `required:"" help:"The consumer that met the fork."`
+	consent
+}
+
+func (c resolveForkCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	forks, err := a.Parked(ctx, parkedSelection{c.target, c.Consumer, cause(consumer.Fork)}.filter(0))
+	if err != nil {
+		return err
+	}
+	plan := func(p *page) {
+		drawParked(p, forks)
+		p.line("The parked events will be applied on top of what the old history did. Nothing is undone.")
+	}
+	return carryOut(ctx, s, c.consent, "resolved", forks, plan, func(p admin.Parked) error { return a.ResolveFork(ctx, p, c.Note) })
+}
+
+type setAsideCmd struct {
+	List    setAsideListCmd `cmd:"" help:"List them."`
+	Discard discardCmd      `cmd:"" help:"Delete them."`
+}
+
+func drawSetAside(p *page, records []admin.SetAside) {
+	p.row("RECORD", "CONSUMER", "TOPIC", "TIMES", "SINCE", "REASON")
+	for _, r := range records {
+		p.row(r.ID, r.Consumer, r.Topic, r.Times, r.Since, r.Reason)
+	}
+}
+
+type setAsideListCmd struct {
+	Consumer string `help:"Only this consumer."`
+	listLimit
+}
+
+func (c setAsideListCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	records, err := a.SetAside(ctx, c.Consumer, c.Limit)
+	if err != nil {
+		return err
+	}
+	return s.show(records, func(p *page) {
+		drawSetAside(p, records)
+		c.footer(p, len(records))
+	})
+}
+
+type discardCmd struct {
+	Record   int64  `arg:"" optional:"" help:"Only this record."`
+	Consumer string `required:"" help:"The consumer that set them aside."`
+	consent
+}
+
+func (c discardCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	records, err := a.SetAside(ctx, c.Consumer, 0)
+	if err != nil {
+		return fmt.Errorf("list records: %w", err)
+	}
+	records = slices.DeleteFunc(records, func(r admin.SetAside) bool { return c.Record != 0 && r.ID != c.Record })
+	return carryOut(ctx, s, c.consent, "discarded", records, func(p *page) { drawSetAside(p, records) },
+		func(r admin.SetAside) error { return a.Discard(ctx, r, c.Note) })
+}
