@@ -1,8 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -42,46 +43,72 @@ type Page struct {
 	Full bool
 }
 
-// pageSQL bounds the rows of a FROM clause, which numbers its requests as r.n
-// and calls their events e. Payloads past the bound are never detoasted.
+// smallEvent is the size up to which a full page of events is still a small read.
+const smallEvent = 2 * PageBytes / PageRows
+
+// pageSQL selects the rows of a FROM clause, which numbers its requests as r.n
+// and calls their events e. It returns at most $1 rows, and leaves out the
+// contents of those larger than $2. The clause's own parameters start at $3.
 func pageSQL(from string) string {
-	return fmt.Sprintf(`
-		SELECT n - 1, xid, seq, size, skipped, aggregate_type, aggregate_id, version, id, event_type, created_at, headers, payload
-		FROM (SELECT r.n, e.*, sum(e.size) OVER (ROWS UNBOUNDED PRECEDING) AS total FROM %s LIMIT %d) page
-		WHERE total - size < %d`, from, PageRows, PageBytes)
+	return `
+		SELECT r.n - 1, e.xid, e.seq, size, skipped, aggregate_type, aggregate_id, version, e.id, event_type, created_at,
+		       CASE WHEN size <= $2::bigint THEN headers END, CASE WHEN size <= $2::bigint THEN payload END
+		FROM ` + from + ` LIMIT $1::bigint`
 }
 
+// readPage reads small events at once. If there are larger ones it reads again,
+// now knowing how many fit: a running sum in SQL would double the cost of every row.
 func (s *Store) readPage(ctx context.Context, sql string, args ...any) (Page, error) {
+	limit, contentsUpTo := cmp.Or(int(s.rowsLately.Load()), PageRows), smallEvent
+	for {
+		rows, bytes, err := s.readRows(ctx, sql, append([]any{limit, contentsUpTo}, args...))
+		if err != nil || len(rows) == 0 {
+			return Page{}, err
+		}
+		largest := slices.MaxFunc(rows, func(a, b *Row) int { return a.Size - b.Size }).Size
+		if largest > contentsUpTo {
+			limit, contentsUpTo = len(rows), largest
+			continue
+		}
+		s.rowsLately.Store(0)
+		if bytes >= PageBytes {
+			s.rowsLately.Store(int64(min(2*len(rows), PageRows)))
+		}
+		return Page{Rows: rows, Full: len(rows) == limit || bytes >= PageBytes}, nil
+	}
+}
+
+// readRows keeps a query's rows until they reach PageBytes.
+func (s *Store) readRows(ctx context.Context, sql string, args []any) (kept []*Row, bytes int, err error) {
 	var (
-		page  Page
-		bytes int
-		row   Row
-		xid   uint64
+		row Row
+		xid uint64
 	)
 	dest := []any{
 		&row.Request, &xid, &row.Mark.Seq, &row.Size, &row.Skipped, &row.Aggregate.Type, &row.Aggregate.ID,
 		&row.Version, &row.ID, &row.Type, &row.CreatedAt, &row.Headers, &row.Payload,
 	}
-	err := s.Run(ctx, pg.Exec(sql, args...).Each(func(rows pgx.Rows) error {
+	err = s.Run(ctx, pg.Exec(sql, args...).Each(func(rows pgx.Rows) error {
+		if bytes >= PageBytes {
+			return nil
+		}
 		row = Row{}
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
 		row.Mark.Xid = int64(xid) //nolint:gosec // Transaction ids do not reach 2^63.
-		bytes += row.Size
-		page.Rows = append(page.Rows, new(row))
+		kept, bytes = append(kept, new(row)), bytes+row.Size
 		return nil
 	}))
-	page.Full = len(page.Rows) == PageRows || bytes >= PageBytes
-	return page, err
+	return kept, bytes, err
 }
 
 // Each span is an index scan of its own. Joined by OR, they would be a filter.
-var readSpansSQL = pageSQL(fmt.Sprintf(`
-	unnest($1::smallint[], $2::bigint[], $3::bigint[], $4::bigint[]) WITH ORDINALITY r(shard, xid, seq, until, n),
+var readSpansSQL = pageSQL(`
+	unnest($3::smallint[], $4::bigint[], $5::bigint[], $6::bigint[]) WITH ORDINALITY r(shard, xid, seq, until, n),
 	LATERAL (SELECT * FROM inorder.events
 	         WHERE shard = r.shard AND (xid, seq) > (r.xid::text::xid8, r.seq) AND xid < r.until::text::xid8
-	         ORDER BY xid, seq LIMIT %d) e`, PageRows))
+	         ORDER BY xid, seq LIMIT $1::bigint) e`)
 
 // ReadSpans returns the first page of the spans' events.
 func (s *Store) ReadSpans(ctx context.Context, spans []Span) (Page, error) {
@@ -99,7 +126,7 @@ type Range struct {
 }
 
 var readRangesSQL = pageSQL(`
-	unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[]) WITH ORDINALITY r(type, id, first, last, n),
+	unnest($3::text[], $4::text[], $5::bigint[], $6::bigint[]) WITH ORDINALITY r(type, id, first, last, n),
 	LATERAL (SELECT * FROM inorder.events
 	         WHERE hash = inorder.aggregate_hash(r.type, r.id) AND aggregate_type = r.type AND aggregate_id = r.id
 	           AND version BETWEEN r.first AND r.last

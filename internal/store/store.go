@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -39,6 +40,8 @@ const newEpochCode = "IO001"
 type Store struct {
 	db    pg.DB
 	epoch string
+	// rowsLately, if not zero, is how many rows are worth asking for while events are large.
+	rowsLately atomic.Int64
 }
 
 // Open checks the schema, and returns a Store for the database's current epoch.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -61,9 +62,13 @@ func (s *Store) Expiry(ctx context.Context, shard Shard, after Mark, retention t
 	return page, err
 }
 
-const atMarks = `
-	unnest($2::bigint[], $3::bigint[]) WITH ORDINALITY r(xid, seq, n),
-	LATERAL (SELECT ctid, * FROM inorder.events WHERE shard = $1::smallint AND xid = r.xid::text::xid8 AND seq = r.seq OFFSET 0) e`
+// atMarks is a FROM clause whose parameters, from the given number on, are markArgs.
+func atMarks(first int) string {
+	return fmt.Sprintf(`
+		unnest($%[2]d::bigint[], $%[3]d::bigint[]) WITH ORDINALITY r(xid, seq, n),
+		LATERAL (SELECT ctid, * FROM inorder.events WHERE shard = $%[1]d::smallint AND xid = r.xid::text::xid8 AND seq = r.seq OFFSET 0) e`,
+		first, first+1, first+2)
+}
 
 func markArgs(shard Shard, marks []Mark) []any {
 	return []any{shard, column(marks, func(m *Mark) int64 { return m.Xid }), column(marks, func(m *Mark) int64 { return m.Seq })}
@@ -71,11 +76,11 @@ func markArgs(shard Shard, marks []Mark) []any {
 
 // ReadMarks returns the first page of the events at the marks.
 func (s *Store) ReadMarks(ctx context.Context, shard Shard, marks []Mark) (Page, error) {
-	return s.readPage(ctx, pageSQL(atMarks), markArgs(shard, marks)...)
+	return s.readPage(ctx, pageSQL(atMarks(3)), markArgs(shard, marks)...)
 }
 
 // Delete deletes the events at the marks.
 func (s *Store) Delete(ctx context.Context, shard Shard, marks []Mark) error {
-	return s.Run(ctx, pg.Exec(`DELETE FROM inorder.events WHERE ctid = ANY (ARRAY(SELECT e.ctid FROM `+atMarks+`))`,
+	return s.Run(ctx, pg.Exec(`DELETE FROM inorder.events WHERE ctid = ANY (ARRAY(SELECT e.ctid FROM `+atMarks(1)+`))`,
 		markArgs(shard, marks)...))
 }
