@@ -84,6 +84,9 @@ func run(ctx context.Context, opts options, logs logs) (err error) {
 		log.Print("all faults are healed; draining")
 		return s.drain(ctx)
 	})
+	if ctx.Err() != nil {
+		return trouble
+	}
 	log.Print("auditing")
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()

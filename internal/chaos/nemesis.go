@@ -20,6 +20,7 @@ type nemesis struct {
 	*system
 	left      atomic.Int64 // the time.Duration of the schedule that is still to come
 	committed atomic.Int64
+	effects   atomic.Int64 // some of which rolled back
 
 	mu       sync.Mutex
 	injected map[string]int // by kind
@@ -55,7 +56,7 @@ func (n *nemesis) run(ctx context.Context) error {
 			if err := n.awaitCommitted(ctx, (float64(now)/float64(length)-0.1)*float64(n.opts.Events)); err != nil {
 				return err
 			}
-			line := fmt.Sprintf("fault %d at %d events: %s", i+1, n.committed.Load(), f)
+			line := fmt.Sprintf("fault %d, at %d events and about %d effects: %s", i+1, n.committed.Load(), n.effects.Load(), f)
 			log.Print(line)
 			if err := n.logs.keep("faults", time.Now().Format("15:04:05.000 ")+line+"\n"); err != nil {
 				return err
@@ -117,11 +118,14 @@ func (n *nemesis) pace(ctx context.Context) {
 		now := time.Now()
 		allowed += (1 - allowed) * float64(min(now.Sub(last), time.Second)) / float64(n.left.Load()+int64(healing))
 		last = now
-		var committed int64
-		err := n.pool.QueryRow(ctx, `UPDATE pace SET allowed = $1 RETURNING (SELECT coalesce(sum(events), 0) FROM progress)`,
-			allowed).Scan(&committed)
+		var committed, effects int64
+		err := n.pool.QueryRow(ctx, `
+			UPDATE pace SET allowed = $1
+			RETURNING (SELECT coalesce(sum(events), 0) FROM progress), (SELECT last_value FROM effects_seq_seq)`,
+			allowed).Scan(&committed, &effects)
 		if err == nil { // Otherwise the database is down, on purpose.
 			n.committed.Store(committed)
+			n.effects.Store(effects)
 		}
 	}
 }
