@@ -46,7 +46,7 @@ func Append(ctx context.Context, tx pgx.Tx, event Event) (version int64, err err
 // if, and only if, tx commits. Until then, other transactions that append the
 // same version of the aggregate wait.
 func (o Outbox) Append(ctx context.Context, tx pgx.Tx, event Event) (version int64, err error) {
-	sql, args, err := o.statement(event)
+	sql, args, err := o.statement(o.Traced(ctx, event))
 	if err != nil {
 		return 0, err
 	}
@@ -69,7 +69,7 @@ func (o Outbox) AppendAll(ctx context.Context, tx pgx.Tx, events ...Event) ([]in
 	var batch pgx.Batch
 	versions := make([]int64, len(events))
 	for _, i := range order {
-		if err := o.Queue(&batch, events[i], &versions[i]); err != nil {
+		if err := o.Queue(&batch, o.Traced(ctx, events[i]), &versions[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -82,6 +82,7 @@ func (o Outbox) AppendAll(ctx context.Context, tx pgx.Tx, events ...Event) ([]in
 // Queue adds an append to batch, so that it shares a round trip, and the
 // transaction, with the batch's other statements. Closing the batch's results
 // returns the append's error and, unless version is nil, sets *version.
+// To carry a trace, pass the event through [Outbox.Traced] first.
 func (o Outbox) Queue(batch *pgx.Batch, event Event, version *int64) error {
 	sql, args, err := o.statement(event)
 	if err != nil {

@@ -56,6 +56,7 @@ func (r *Relay) reconcile(ctx context.Context, db *store.Store, shard store.Shar
 		return err
 	}
 	walk := store.Reconciliation{Position: stored[0]}
+	defer func() { r.observer.strays.Add(ctx, walk.Strays) }()
 	for !walk.Done {
 		started := time.Now()
 		if err := db.Reconcile(ctx, &walk); err != nil {

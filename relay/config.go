@@ -9,6 +9,9 @@ import (
 	"maps"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
 )
@@ -38,6 +41,9 @@ type Config struct {
 	Topics map[string]string
 	// Logger defaults to slog.Default(). Payloads are never logged.
 	Logger *slog.Logger
+	// MeterProvider and TracerProvider default to otel's global ones.
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
 
 	// Source defaults to [Poll].
 	Source Source

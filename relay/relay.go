@@ -36,11 +36,12 @@ const goodbyeTimeout = 3 * time.Second
 
 // Relay is one replica.
 type Relay struct {
-	id      string
-	pool    *pgxpool.Pool
-	config  Config
-	courier *courier
-	woken   signal
+	id       string
+	pool     *pgxpool.Pool
+	config   Config
+	courier  *courier
+	woken    signal
+	observer *observer
 
 	running atomic.Bool
 	// renewed is when the lease was last renewed, and trouble is the database
@@ -63,8 +64,9 @@ func New(pool *pgxpool.Pool, publisher message.Publisher, config Config) (*Relay
 	host, _ := os.Hostname() // It only helps operators to find the replica.
 	id := fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text())
 	config.Logger = config.Logger.With("relay", id)
+	observer := newObserver(config, publish.SenderOf(publisher))
 	return &Relay{
-		id: id, pool: pool, config: config, courier: newCourier(config, publish.SenderOf(publisher)), woken: make(signal, 1),
+		id: id, pool: pool, config: config, courier: newCourier(config, observer), observer: observer, woken: make(signal, 1),
 	}, nil
 }
 
@@ -94,6 +96,8 @@ func (r *Relay) Run(ctx context.Context) error {
 	// Sends outlive ctx, so that what is in flight can land without duplicates.
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
 	var background sync.WaitGroup
+	r.observer.readClock(ctx, r.pool)
+	background.Go(func() { r.observer.followClock(ctx, r.pool) })
 	background.Go(func() { r.courier.run(sending) })
 	background.Go(func() { r.doChores(ctx) })
 	if r.config.Listen {
