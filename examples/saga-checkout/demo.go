@@ -29,13 +29,19 @@ type demo struct {
 	finished atomic.Int64
 }
 
-// runDemo returns nil only if the audit passes. The shop stays open until the stage is closed, so anything that
-// would look around it afterwards belongs at the end of this function.
+// runDemo returns nil only if the audit passes.
 func runDemo(ctx context.Context, s *stage, opts options) error {
 	d, err := openShop(ctx, s, opts)
 	if err != nil {
 		return err
 	}
+	if opts.ui {
+		return d.runWithPage(ctx)
+	}
+	return d.tradeAndReport(ctx)
+}
+
+func (d *demo) tradeAndReport(ctx context.Context) error {
 	if err := d.trade(ctx); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ import (
 type options struct {
 	databaseURL, brokers string
 	realKafka            bool
-	chaos, lab           bool
+	chaos, lab, ui       bool
 	orders, runs         int
 	seed                 uint64
 }
@@ -48,6 +48,7 @@ func parseOptions(args []string) (options, error) {
 	flags := flag.NewFlagSet("saga-checkout", flag.ExitOnError)
 	flags.BoolVar(&opts.chaos, "chaos", false, "add timeouts, and kill engines, relays and participants at random")
 	flags.BoolVar(&opts.lab, "lab", false, "compare a dual write, a SKIP LOCKED outbox and inorder under crashes")
+	flags.BoolVar(&opts.ui, "ui", false, "serve the operator's page, and keep checkouts coming after the audit until interrupted")
 	flags.BoolVar(&opts.realKafka, "real-kafka", false, "start Apache Kafka, even if KAFKA_BROKERS is set (needs Java and Maven)")
 	flags.IntVar(&opts.orders, "orders", 0, "how many orders to place (default 200, or 2000 with -chaos)")
 	flags.IntVar(&opts.runs, "runs", 30, "how many times the lab runs each design")
@@ -63,6 +64,8 @@ func parseOptions(args []string) (options, error) {
 		return opts, fmt.Errorf("unexpected argument %q; try -help", flags.Arg(0))
 	case opts.chaos && opts.lab:
 		return opts, errors.New("choose one of -chaos and -lab")
+	case opts.ui && opts.lab:
+		return opts, errors.New("choose one of -ui and -lab")
 	case opts.orders < 50 || opts.orders > 50_000:
 		return opts, errors.New("-orders must be from 50 to 50000")
 	case opts.runs < 1 || opts.runs > 100:
@@ -81,7 +84,9 @@ func run(ctx context.Context, out io.Writer, opts options) error {
 	default:
 		err = runDemo(ctx, stage, opts)
 	}
-	if ctx.Err() != nil {
+	if errors.Is(err, errClosingTime) {
+		err = nil
+	} else if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
 	return errors.Join(err, stage.close())

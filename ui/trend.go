@@ -1,0 +1,78 @@
+package ui
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/pg"
+)
+
+const (
+	// window is how far back the plots go.
+	window = 10 * time.Minute
+	// countedAppends bounds the rows read to count what is new since the last sample.
+	countedAppends = 20_000
+)
+
+// A sample is one point of each plot.
+type sample struct {
+	at           time.Time
+	backlog, lag float64
+	// follows means that the sample before is recent enough to have given the rates.
+	follows             bool
+	appended, published float64
+	estimated           bool
+}
+
+// A trend is the recent samples. The database keeps no history, so it has them
+// only from while a page was open.
+type trend struct {
+	samples []sample
+	// The last sample's snapshot, and the sequence number of its newest event.
+	snapshot string
+	newest   int64
+}
+
+// appendedSQL counts the events that the snapshot $1 did not see, as a relay finds them.
+const appendedSQL = `
+	SELECT pg_current_snapshot()::text,
+	       (SELECT coalesce(max(seq), 0) FROM inorder.shards s, LATERAL (
+	            SELECT seq FROM inorder.events WHERE shard = s.shard AND xid < pg_snapshot_xmax(pg_current_snapshot())
+	            ORDER BY xid DESC, seq DESC LIMIT 1) e),
+	       (SELECT count(*) FROM (
+	            SELECT FROM (SELECT x, x FROM pg_snapshot_xip(nullif($1::text, '')::pg_snapshot) x
+	                         UNION ALL SELECT pg_snapshot_xmax(nullif($1::text, '')::pg_snapshot), pg_snapshot_xmax(pg_current_snapshot())
+	                        ) t(first, last), inorder.shards s,
+	            LATERAL (SELECT FROM inorder.events WHERE shard = s.shard AND xid BETWEEN t.first AND t.last ORDER BY xid, seq OFFSET 0) e
+	            LIMIT $2::bigint) e)`
+
+// extend adds a sample for a backlog that has just been read.
+func (t *trend) extend(ctx context.Context, db pg.DB, backlog admin.Backlog) error {
+	s := sample{at: time.Now(), backlog: float64(backlog.Events), lag: backlog.OldestSeconds}
+	var last sample
+	if len(t.samples) > 0 {
+		last = t.samples[len(t.samples)-1]
+	}
+	var since, snapshot string
+	if s.follows = s.at.Sub(last.at) < 2*staleAfter; s.follows {
+		since = t.snapshot
+	}
+	var newest, appended int64
+	if err := db.Run(ctx, pg.Exec(appendedSQL, since, countedAppends).Into(&snapshot, &newest, &appended)); err != nil {
+		return err
+	}
+	if s.estimated = backlog.Estimated; appended == countedAppends {
+		// Connections take sequence numbers in blocks, which matters little among so many.
+		appended, s.estimated = max(appended, newest-t.newest), true
+	}
+	if s.follows {
+		seconds := s.at.Sub(last.at).Seconds()
+		s.appended = float64(appended) / seconds
+		s.published = max(s.appended-(s.backlog-last.backlog)/seconds, 0)
+	}
+	t.snapshot, t.newest = snapshot, newest
+	t.samples = append(slices.DeleteFunc(t.samples, func(old sample) bool { return s.at.Sub(old.at) > window }), s)
+	return nil
+}
