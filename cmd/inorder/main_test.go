@@ -1,0 +1,78 @@
+package main
+
+import (
+	"encoding/json"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/testharness"
+)
+
+func TestMigrateThenStatus(t *testing.T) {
+	f := setUp(t)
+	f.exec(`DROP SCHEMA ` + f.db.Schema + ` CASCADE`)
+	f.contains(f.run(exitFailed, "", "status"), "inorder migrate up")
+	f.contains(f.run(exitAmiss, "", "doctor"), "migrate up")
+	f.contains(f.run(0, "", "migrate", "sql"), `CREATE TABLE "`+f.db.Schema+`".events`)
+	f.run(0, "", "migrate", "up")
+	f.append(1, "one")
+	f.contains(f.run(0, "", "status", "--json"), `"backlog": 1,`, `"held": 0,`, `"dead_letters": 0,`, `"healthy": false`)
+	f.contains(f.run(0, "", "version"), "inorder ")
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	f := setUp(t)
+	f.contains(f.run(exitUsage, "", "holds", "list", "--cause=dead"), "--cause")
+	f.contains(f.run(exitUsage, "", "relay", "--retention=0d"), "positive duration")
+	f.contains(f.run(exitFailed, "", "relay", f.brokers(), "--topic=order"), "TYPE=TOPIC")
+	f.contains(f.run(exitFailed, "", "relay", f.brokers(), "--kafka-user=me"), "--kafka-sasl")
+	f.contains(f.run(exitFailed, "", "holds", "skip", "--yes"), "name an aggregate")
+	f.contains(f.run(exitFailed, "", "inspect", "order", "none"), "nothing is known")
+	f.contains(f.run(exitFailed, "", "sagas", "cancel", "none"), "no such saga")
+}
+
+func TestSeedAsksFirst(t *testing.T) {
+	f := setUp(t)
+	const query = `--query=VALUES ('order', '42', 7)`
+	f.contains(f.run(exitFailed, "n\n", "seed", query), "would move 1 of 1")
+	f.contains(f.run(0, "YES\r\n", "seed", query), "moved 1 of 1")
+	f.contains(f.run(0, "", "inspect", "order", "42"), "through version 7")
+}
+
+func TestUsersTextCannotSteerTheTerminal(t *testing.T) {
+	f := setUp(t)
+	const id = "-a\x1b[2J\u009b\u202e\t\r\n'$(b)"
+	f.exec(`SELECT append($1::text, $2::text, $2::text, '', 2)`, f.topic, id)
+	f.relay()
+	listed, asJSON := f.awaitProblem("gap"), f.run(0, "", "holds", "list", "--json")
+	inspected := f.run(0, "", "inspect", "--", f.topic, id)
+	if all := listed + asJSON + inspected; strings.ContainsAny(all, "\x1b\u009b\u202e\t\r") || strings.Count(listed, "\n") != 2 {
+		t.Errorf("printed %q", all)
+	}
+	f.contains(inspected, `holds skip -- `+f.topic+` '-a\x1b`, `'\''$(b)'`)
+	var holds []admin.Hold
+	equal(f, "decode", nil, json.Unmarshal([]byte(asJSON), &holds))
+	equal(f, "id in JSON", id, holds[0].AggregateID)
+}
+
+func TestRelayMapsTopicsAndServesProbes(t *testing.T) {
+	f := setUp(t)
+	f.exec(`SELECT append('order', '42', 'Changed', 'one')`)
+	log := f.relay("--listen=127.0.0.1:0", "--topic=invoice=invoices, order = "+f.topic, "--retention=Forever")
+	f.awaitHealth()
+	equal(f, "topic", []string{"1:one"}, f.published())
+
+	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(log.String())[1]
+	get := func(path string) int {
+		response := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+path, nil))))
+		defer response.Body.Close()
+		return response.StatusCode
+	}
+	testharness.Eventually(t, "readiness", func() bool { return get("/readyz") == http.StatusOK })
+	f.exec(`DROP FUNCTION require_epoch`)
+	testharness.Eventually(t, "no readiness", func() bool { return get("/readyz") == http.StatusServiceUnavailable })
+	equal(f, "liveness", http.StatusOK, get("/healthz"))
+}
