@@ -27,8 +27,12 @@ const (
 // timeLayout is RFC 3339 with all of PostgreSQL's precision.
 const timeLayout = "2006-01-02T15:04:05.000000Z07:00"
 
-// maxFieldBytes is the longest that append lets any field be.
-const maxFieldBytes = 1024
+// These are append's limits. A consumer could not index longer names.
+const (
+	maxAggregateTypeBytes = 249
+	maxAggregateIDBytes   = 1024
+	maxFieldBytes         = 255
+)
 
 // ErrNotEvent means that a message lacks inorder's headers, or has them wrong.
 var ErrNotEvent = errors.New("message is not an inorder event")
@@ -92,14 +96,22 @@ func FromMessage(msg *message.Message) (Event, error) {
 		}
 	}
 
-	for _, header := range [...]struct{ name, value string }{
-		{HeaderAggregateType, e.Aggregate.Type}, {HeaderAggregateID, e.Aggregate.ID}, {HeaderVersion, version},
-		{HeaderEventType, e.Type}, {HeaderID, e.ID}, {HeaderCreatedAt, createdAt}, {HeaderPreviousID, e.PreviousID},
+	for _, header := range [...]struct {
+		name, value string
+		maxBytes    int
+	}{
+		{HeaderAggregateType, e.Aggregate.Type, maxAggregateTypeBytes},
+		{HeaderAggregateID, e.Aggregate.ID, maxAggregateIDBytes},
+		{HeaderVersion, version, maxFieldBytes},
+		{HeaderEventType, e.Type, maxFieldBytes},
+		{HeaderID, e.ID, maxFieldBytes},
+		{HeaderCreatedAt, createdAt, maxFieldBytes},
+		{HeaderPreviousID, e.PreviousID, maxFieldBytes},
 	} {
 		switch {
 		case header.value == "" && header.name != HeaderPreviousID:
 			return Event{}, badHeader(header.name, "is missing")
-		case len(header.value) > maxFieldBytes || !pg.IsText(header.value):
+		case len(header.value) > header.maxBytes || !pg.IsText(header.value):
 			return Event{}, badHeader(header.name, "is too long, or is not text")
 		}
 	}

@@ -44,14 +44,19 @@ func TestABadMessageNamesTheHeader(t *testing.T) {
 	t.Parallel()
 	for header, values := range map[string][]string{
 		outbox.HeaderVersion:       {"", "abc", "0", "-1", "1.5", "9223372036854775807"},
-		outbox.HeaderAggregateType: {""},
+		outbox.HeaderAggregateType: {"", strings.Repeat("a", 250)},
 		outbox.HeaderAggregateID:   {"", "a\x00", "\xff", strings.Repeat("a", 1025)},
-		outbox.HeaderEventType:     {""},
+		outbox.HeaderEventType:     {"", strings.Repeat("a", 256)},
+		outbox.HeaderPreviousID:    {strings.Repeat("a", 256)},
+		outbox.HeaderID:            {"", strings.Repeat("a", 256)},
 		outbox.HeaderCreatedAt:     {"", "yesterday"},
 	} {
 		for _, value := range values {
 			msg := paid.Message()
 			msg.Metadata[header] = value
+			if header == outbox.HeaderID {
+				msg.UUID = value
+			}
 			if _, err := outbox.FromMessage(msg); !errors.Is(err, outbox.ErrNotEvent) || !strings.Contains(err.Error(), header) {
 				t.Errorf("%s of %.20q: %v", header, value, err)
 			}
