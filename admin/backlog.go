@@ -37,11 +37,11 @@ const oldestSQL = `greatest(extract(epoch FROM clock_timestamp() - min(created_a
 // sampleSQL returns a FROM clause for some pages of a table, as t, each row of
 // which stands for s.weight rows. It goes by the table's size, since statistics
 // may be stale, and takes the same pages each time, so that a trend is smooth.
-func sampleSQL(table string) string {
+func sampleSQL(table string, pages int) string {
 	return fmt.Sprintf(`
 		(SELECT greatest(pg_relation_size(tableoid) / current_setting('block_size')::float8 / %[2]d, 1) AS weight
 		 FROM %[1]s LIMIT 1) s,
-		LATERAL (SELECT * FROM %[1]s TABLESAMPLE SYSTEM (100 / s.weight) REPEATABLE (0)) t`, table, sampledPages)
+		LATERAL (SELECT * FROM %[1]s TABLESAMPLE SYSTEM (100 / s.weight) REPEATABLE (0)) t`, table, pages)
 }
 
 // nextSQL is the version at the cursor of the aggregate of the row t.
@@ -50,7 +50,7 @@ const nextSQL = `coalesce((SELECT next_version FROM inorder.cursors
 
 var estimateBacklogSQL = `
 	SELECT coalesce(sum(weight) FILTER (WHERE waiting), 0)::bigint, ` + oldestSQL + `
-	FROM (SELECT weight, created_at, version >= ` + nextSQL + ` AS waiting FROM ` + sampleSQL("inorder.events") + ` OFFSET 0) e`
+	FROM (SELECT weight, created_at, version >= ` + nextSQL + ` AS waiting FROM ` + sampleSQL("inorder.events", sampledPages) + ` OFFSET 0) e`
 
 func (a *Admin) readBacklog(ctx context.Context) (Backlog, error) {
 	var b, sampled Backlog

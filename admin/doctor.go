@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/pg"
@@ -20,6 +22,8 @@ type Checkup struct {
 	Broker Broker
 	// Topics defaults to the live relays' mapping.
 	Topics Mapping
+	// OldTransaction is the age at which one is pointed out. The default is a minute.
+	OldTransaction time.Duration
 }
 
 // Doctor examines the set-up: the schema, this role's grants, durability, the
@@ -30,14 +34,14 @@ func (a *Admin) Doctor(ctx context.Context, c Checkup) ([]Finding, error) {
 		return []Finding{{"schema", "the schema is missing or out of date", a.command("migrate", "up")}}, nil
 	case errors.Is(err, migrations.ErrTooNew):
 		return []Finding{{"schema", err.Error(), "install the release of inorder that migrated the schema"}}, nil
-	case pg.Code(err) != "42501" && err != nil: // A missing privilege is the next check's to explain.
+	case pg.Code(err) != pgerrcode.InsufficientPrivilege && err != nil: // A missing privilege is the next check's to explain.
 		return nil, err
 	}
 	found, err := a.checkGrants(ctx)
 	if err != nil || len(found) > 0 {
 		return found, err
 	}
-	if err := a.db.Run(ctx, collect(&found, pg.Exec(serverSQL, oldTransaction.Seconds()))); err != nil {
+	if err := a.db.Run(ctx, collect(&found, pg.Exec(serverSQL, cmp.Or(c.OldTransaction, time.Minute).Seconds()))); err != nil {
 		return nil, err
 	}
 	relays, err := a.Relays(ctx)
@@ -74,8 +78,6 @@ func (a *Admin) checkGrants(ctx context.Context) ([]Finding, error) {
 	err := a.db.Run(ctx, collect(&found, pg.Exec(grantsSQL, a.db.Schema.Name())))
 	return found, err
 }
-
-const oldTransaction = time.Minute
 
 // Other roles' transactions show only to members of pg_read_all_stats. Their
 // statements are left out, since those may hold payloads.

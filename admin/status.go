@@ -104,8 +104,9 @@ const countHoldsSQL = `
 		 WHERE shard = s.shard AND (reason <> 'behind') = false OFFSET 0) h LIMIT $1::bigint + 1)
 	) t GROUP BY 1`
 
+// A page has several times as many holds as events.
 var estimateHoldsSQL = `
-	SELECT coalesce(` + reasonSQL + `, ''), sum(weight)::bigint, true FROM ` + sampleSQL("inorder.holds") + ` GROUP BY 1`
+	SELECT coalesce(` + reasonSQL + `, ''), sum(weight)::bigint, true FROM ` + sampleSQL("inorder.holds", sampledPages/2) + ` GROUP BY 1`
 
 func (a *Admin) countHolds(ctx context.Context, s *Status) error {
 	s.HeldBy = map[cursor.Reason]int64{

@@ -15,7 +15,12 @@ import (
 	"github.com/inorder/inorder/internal/testharness"
 )
 
-func TestMain(m *testing.M) { testharness.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv("RUN_AS_INORDER") != "" {
+		main()
+	}
+	testharness.Main(m)
+}
 
 type fixture struct {
 	*testing.T

@@ -48,6 +48,7 @@ const (
 var errAmiss = errors.New("something is amiss")
 
 func main() {
+	tidyEnvironment()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills.
 	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))

@@ -23,6 +23,23 @@ type globals struct {
 	JSON        bool   `help:"Print JSON, for scripts."`
 }
 
+// tidyEnvironment takes our variables as deployment files leave them: an empty
+// one is unset, and a line's ending is no part of a value.
+func tidyEnvironment() {
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if !strings.HasPrefix(name, "INORDER_") && !strings.HasPrefix(name, "KAFKA_") {
+			continue
+		}
+		// Neither call fails for a name that is already there.
+		if value = strings.TrimRight(value, "\r\n"); value == "" {
+			_ = os.Unsetenv(name)
+		} else {
+			_ = os.Setenv(name, value)
+		}
+	}
+}
+
 // session is what every command works with.
 type session struct {
 	globals
