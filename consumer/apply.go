@@ -27,6 +27,8 @@ type entry struct {
 	record, shownRecord *message.Message
 	// failure, if set, has the entry parked where it would have been applied.
 	failure error
+	// claimed is set if it was read from among the parked events.
+	claimed bool
 
 	// done means that the database has it: applied, parked or a duplicate.
 	done bool
@@ -54,7 +56,7 @@ func (e *entry) compare(other *entry) int {
 // apply steps sorted entries of one route, and halves a batch that fails until
 // the event at fault is alone. Each entry ends done or with a setback.
 func (c *Consumer) apply(ctx, call context.Context, entries []*entry) {
-	failed := c.step(ctx, call, entries)
+	entries, failed := c.stepOrShelve(ctx, call, entries)
 	if failed != nil && len(entries) > 1 {
 		switch failed.blame {
 		case onHandler:

@@ -77,6 +77,8 @@ type Consumer struct {
 	routes  map[routeKey]*route
 	foreign ForeignHandler
 	checked atomic.Bool
+	// shelvedAt is when a wait for a lock last ended in shelving.
+	shelvedAt atomic.Pointer[time.Time]
 	// dbTimeout bounds the consumer's own statements, so that it notices a silent connection.
 	dbTimeout time.Duration
 	lock      lockStatements

@@ -15,24 +15,11 @@ import (
 // durableSQL keeps a commit that is about to be acked from being erased by a crash.
 const durableSQL = `SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`
 
-// These are append's limits. Longer names might not fit in an index entry, and an
-// event that cannot be parked would hold its partition for ever.
-const (
-	maxAggregateTypeBytes = 249
-	maxEventIDBytes       = 255
-)
-
 // eventOf returns the event in msg, or why there is none.
 func eventOf(msg *message.Message) (outbox.Event, error) {
 	event, err := outbox.FromMessage(msg)
-	switch {
-	case err != nil:
-	case msg.Payload == nil:
+	if err == nil && msg.Payload == nil {
 		err = fmt.Errorf("%w: its value is null", outbox.ErrNotEvent)
-	case len(event.Aggregate.Type) > maxAggregateTypeBytes:
-		err = fmt.Errorf("%w: header %s is too long", outbox.ErrNotEvent, outbox.HeaderAggregateType)
-	case len(event.ID) > maxEventIDBytes:
-		err = fmt.Errorf("%w: header %s is too long", outbox.ErrNotEvent, outbox.HeaderID)
 	}
 	return event, err
 }

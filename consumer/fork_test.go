@@ -112,3 +112,23 @@ func TestForkThatOnlyRepeatsTheLostEventsCanBeSkipped(t *testing.T) {
 	f.wantEffects("a", append(ids("a", 7), "a8'", "a9'")...)
 	f.wantParked()
 }
+
+func TestLateMarkerForAVersionThatWasNeverAppliedIsNoFork(t *testing.T) {
+	f := setUp(t)
+	// A missing version's marker is created when it is skipped, after its successors.
+	marker := event("a", 11)
+	marker.Type, marker.CreatedAt = outbox.Skipped, epoch.Add(time.Hour)
+	f.apply(f.consumerOn(f.Pool, consumer.Config{Start: consumer.FromFirstSeen}, record), event("a", 12), marker)
+	f.wantParked()
+}
+
+func TestSkippedVersionThatTurnsUpAfterAllIsNoFork(t *testing.T) {
+	f := setUp(t)
+	c := f.consumer(record)
+	f.apply(c, event("a", 1), event("a", 3))
+	_, err := f.operator.Skip(ctx, "billing", order("a"), 2)
+	f.must(err)
+	f.apply(c, event("a", 2))
+	f.wantEffects("a", "a1", "a3")
+	f.wantParked()
+}

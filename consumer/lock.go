@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
@@ -14,6 +15,14 @@ import (
 // transaction. A frozen or cut-off replica would hold its cursors for ever.
 const idleMargin = 5 * time.Second
 
+// lockWait is how long a step waits for a cursor before it asks why; see [Consumer.shelve].
+const lockWait = 200 * time.Millisecond
+
+// restoreSQL gives the handler its session's own lock_timeout back.
+const restoreSQL = `SELECT set_config('lock_timeout', current_setting('inorder_consumer.lock_timeout'), true)`
+
+func isLockTimeout(err error) bool { return pg.Code(err) == pgerrcode.LockNotAvailable }
+
 // lockSQL locks cursors in the order given, and moves them as if every event
 // were due, which is usual and then leaves nothing more to write. It scans no
 // table, so it has no plan to go wrong. Its WHERE is always true, and makes the
@@ -22,8 +31,9 @@ const idleMargin = 5 * time.Second
 const lockSQL = `
 	INSERT INTO inorder.consumer_cursors AS c (consumer, aggregate_type, aggregate_id, next_version, last_id, latest_at)
 	SELECT $1::text, %s
-	WHERE (SELECT set_config('idle_in_transaction_session_timeout', '%d', true) || CASE
-		WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) ELSE '' END <> '')
+	WHERE (SELECT set_config('idle_in_transaction_session_timeout', '%d', true)
+		|| set_config('inorder_consumer.lock_timeout', current_setting('lock_timeout'), true) || set_config('lock_timeout', '%d', true)
+		|| CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) ELSE '' END <> '')
 	ON CONFLICT (aggregate_id, aggregate_type, consumer) DO UPDATE
 	SET was_version = c.next_version, was_id = c.last_id, was_latest_at = c.latest_at,
 		next_version = excluded.next_version, last_id = excluded.last_id, latest_at = greatest(c.latest_at, excluded.latest_at)
@@ -35,7 +45,7 @@ type lockStatements struct{ one, many string }
 
 func newLockStatements(schema pg.Schema, timeout time.Duration) lockStatements {
 	from := func(rows string) string {
-		return schema.SQL(fmt.Sprintf(lockSQL, rows, (timeout + idleMargin).Milliseconds()))
+		return schema.SQL(fmt.Sprintf(lockSQL, rows, (timeout + idleMargin).Milliseconds(), lockWait.Milliseconds()))
 	}
 	return lockStatements{
 		one:  from(`$2::text, $3::text, $4::bigint, $5::text, $6::timestamptz`),
@@ -63,6 +73,7 @@ func (c *Consumer) queueLock(batch *pgx.Batch, streams []stream) {
 	} else {
 		lock = batch.Queue(c.lock.many, c.config.Name, types, ids, nexts, lastIDs, latest)
 	}
+	batch.Queue(restoreSQL)
 	lock.Query(func(rows pgx.Rows) error {
 		// Each row is returned as it is written, so in the order given.
 		for i := 0; rows.Next(); i++ {

@@ -74,7 +74,7 @@ func (c *Consumer) queueLookup(batch *pgx.Batch, s *stream) {
 	s.parked = map[eventKey]parking{}
 	batch.Queue(c.db.Schema.SQL(sql), c.config.Name, s.aggregate.Type, s.aggregate.ID, versions).Query(func(rows pgx.Rows) error {
 		key, held := eventKey{}, parking{parked: true}
-		_, err := pgx.ForEachRow(rows, []any{&key.version, &key.id, &held.attempts, &held.adopted}, func() error {
+		_, err := pgx.ForEachRow(rows, []any{&key.version, &key.id, &held.attempts, &held.adopted, &held.shelved}, func() error {
 			s.parked[key] = held
 			return nil
 		})
@@ -82,17 +82,29 @@ func (c *Consumer) queueLookup(batch *pgx.Batch, s *stream) {
 	})
 }
 
+// arrivalColumns hold an entry as it arrived. [Consumer.arrivalArgs] fills arrivalValues.
+const (
+	arrivalColumns = `consumer, aggregate_type, aggregate_id, version, id, event_type, created_at, previous_id, headers, payload, topic`
+	arrivalValues  = `$1::text, $2::text, $3::text, $4::bigint, $5::text, $6::text, $7::timestamptz, $8::text, $9::bytea[], $10::bytea, $11::text`
+)
+
+func (c *Consumer) arrivalArgs(e *entry) []any {
+	event := &e.event
+	return []any{
+		c.config.Name, event.Aggregate.Type, event.Aggregate.ID, event.Version, event.ID,
+		event.Type, event.CreatedAt, event.PreviousID, headerList(event.Headers), event.Payload, e.topic,
+	}
+}
+
 // queuePark parks an entry for its cause.
 func (c *Consumer) queuePark(batch *pgx.Batch, e *entry, attempts int) {
 	const sql = `
-		INSERT INTO inorder.parked (consumer, aggregate_type, aggregate_id, version, id, event_type, created_at,
-			previous_id, headers, payload, topic, cause, attempts, last_error, next_try)
-		VALUES ($1::text, $2::text, $3::text, $4::bigint, $5::text, $6::text, $7::timestamptz,
-			$8::text, $9::bytea[], $10::bytea, $11::text, $12::text, $13::integer, $14::text,
+		INSERT INTO inorder.parked (` + arrivalColumns + `, cause, attempts, last_error, next_try)
+		VALUES (` + arrivalValues + `, $12::text, $13::integer, $14::text,
 			CASE WHEN $12::text = 'failed' THEN clock_timestamp() + $15::bigint * interval '1 microsecond' END)
 		ON CONFLICT (consumer, aggregate_type, aggregate_id, version, id) DO UPDATE
 		SET topic = excluded.topic, cause = excluded.cause, attempts = excluded.attempts,
-			last_error = excluded.last_error, next_try = excluded.next_try`
+			last_error = excluded.last_error, next_try = excluded.next_try, shelved = false`
 	var lastError string
 	if e.cause == Failed {
 		attempts++
@@ -100,10 +112,7 @@ func (c *Consumer) queuePark(batch *pgx.Batch, e *entry, attempts int) {
 		lastError = pg.ErrorText(e.failure)
 		e.retryIn = retry.Delay(attempts, c.config.RetryDelay, c.config.MaxRetryDelay)
 	}
-	event := &e.event
-	batch.Queue(c.db.Schema.SQL(sql), c.config.Name, event.Aggregate.Type, event.Aggregate.ID, event.Version, event.ID,
-		event.Type, event.CreatedAt, event.PreviousID, headerList(event.Headers), event.Payload,
-		e.topic, string(e.cause), attempts, lastError, e.retryIn.Microseconds())
+	batch.Queue(c.db.Schema.SQL(sql), append(c.arrivalArgs(e), string(e.cause), attempts, lastError, e.retryIn.Microseconds())...)
 }
 
 func (c *Consumer) logParked(e *entry) {
@@ -176,7 +185,9 @@ func (c *Consumer) claim(ctx context.Context, statement pg.Statement) ([]*entry,
 		var event outbox.Event
 		var topic string
 		err := scanEvent(rows, &event, &topic)
-		entries = append(entries, c.newEntry(event, topic))
+		e := c.newEntry(event, topic)
+		e.claimed = true
+		entries = append(entries, e)
 		return err
 	}))
 	if err != nil {

@@ -16,8 +16,15 @@ const (
 
 // lane holds one aggregate's deliveries, by version. One worker has it at a time.
 type lane struct {
+	key     laneKey
+	pending []*delivery
+}
+
+// laneKey gives each retry a lane, and a transaction, of its own. It may hang, and
+// then nothing must wait behind it or beside it.
+type laneKey struct {
 	aggregate outbox.Aggregate
-	pending   []*delivery
+	retry     *delivery
 }
 
 // queue makes the events of an aggregate wait their turn in memory, and forms
@@ -27,7 +34,7 @@ type queue struct {
 
 	mu         sync.Mutex
 	work, room sync.Cond
-	lanes      map[outbox.Aggregate]*lane
+	lanes      map[laneKey]*lane
 	// ready are the lanes that no worker has, oldest first.
 	ready        []*lane
 	count, bytes int
@@ -35,7 +42,7 @@ type queue struct {
 }
 
 func newQueue(maxBatch int) *queue {
-	q := &queue{maxBatch: maxBatch, lanes: map[outbox.Aggregate]*lane{}}
+	q := &queue{maxBatch: maxBatch, lanes: map[laneKey]*lane{}}
 	q.work.L, q.room.L = &q.mu, &q.mu
 	return q
 }
@@ -61,10 +68,14 @@ func (q *queue) put(d *delivery, wait bool) {
 	}
 	q.count++
 	q.bytes += d.size()
-	l := q.lanes[d.event.Aggregate]
+	key := laneKey{aggregate: d.event.Aggregate}
+	if d.polled {
+		key.retry = d
+	}
+	l := q.lanes[key]
 	if l == nil {
-		l = &lane{aggregate: d.event.Aggregate}
-		q.lanes[l.aggregate] = l
+		l = &lane{key: key}
+		q.lanes[key] = l
 		q.ready = append(q.ready, l)
 		q.work.Signal()
 	}
@@ -84,7 +95,7 @@ func (q *queue) take() (group []*delivery, lanes []*lane) {
 		return nil, nil
 	}
 	route, limit, bytes := q.ready[0].pending[0].route, 1, 0
-	if route.batched {
+	if route.batched && q.ready[0].key.retry == nil {
 		limit = q.maxBatch
 	}
 	hasRoom := func() bool { return len(group) < limit && bytes < maxBatchBytes }
@@ -95,7 +106,7 @@ func (q *queue) take() (group []*delivery, lanes []*lane) {
 	seen := 0
 	for ; seen < len(q.ready) && len(passed) < limit && hasRoom(); seen++ {
 		l := q.ready[seen]
-		if l.pending[0].route != route {
+		if l.pending[0].route != route || seen > 0 && l.key.retry != nil {
 			passed = append(passed, l)
 			continue
 		}
@@ -126,7 +137,7 @@ func (q *queue) release(group []*delivery, lanes []*lane) {
 	q.room.Signal()
 	for _, l := range lanes {
 		if len(l.pending) == 0 {
-			delete(q.lanes, l.aggregate)
+			delete(q.lanes, l.key)
 			continue
 		}
 		q.ready = append(q.ready, l)

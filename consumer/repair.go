@@ -54,10 +54,12 @@ func (o Operator) Skip(ctx context.Context, consumer string, a outbox.Aggregate,
 	const skipped = `inorder.parked p WHERE ` + inStream + ` AND version <= $4::bigint`
 	// The cursor remembers the skipped events as if they were applied, so that a
 	// redelivery is a duplicate and the next event's previous_id can be checked.
+	// Missing ones are taken to be no newer than the first parked event after them.
 	const move = `
 		UPDATE inorder.consumer_cursors SET next_version = $4::bigint + 1,
 			last_id = coalesce((SELECT min(id) FROM ` + skipped + ` AND version = $4::bigint HAVING count(*) = 1), ''),
-			latest_at = greatest(latest_at, (SELECT max(created_at) FROM ` + skipped + ` AND cause <> 'fork'))
+			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE ` + inStream + ` AND cause <> 'fork'
+				AND version <= (SELECT min(version) FROM inorder.parked WHERE ` + inStream + ` AND version >= $4::bigint)))
 		WHERE ` + inStream + ` AND next_version <= $4::bigint AND ` + reached
 	const discard = `
 		WITH gone AS (DELETE FROM ` + skipped + ` AND ` + reached + ` RETURNING *)
@@ -93,7 +95,7 @@ func (o Operator) ResolveFork(ctx context.Context, consumer string, a outbox.Agg
 			SELECT min(version) AS version FROM inorder.parked WHERE ` + inStream + ` AND cause = 'fork' AND NOT adopted
 		), adopt AS (
 			UPDATE inorder.parked SET adopted = true, cause = 'gap', next_try = NULL
-			WHERE ` + inStream + ` AND version >= (SELECT version FROM fork)
+			WHERE ` + inStream + ` AND version >= (SELECT version FROM fork) AND NOT shelved
 		)
 		UPDATE inorder.consumer_cursors
 		SET next_version = least(next_version, (SELECT version FROM fork)), last_id = '', abandoned_at = latest_at

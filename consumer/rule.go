@@ -18,8 +18,8 @@ type position struct {
 
 // parking is what the database holds of an event. The zero value is "not parked".
 type parking struct {
-	parked, adopted bool
-	attempts        int
+	parked, adopted, shelved bool
+	attempts                 int
 }
 
 type verdict int
@@ -52,11 +52,12 @@ func (p position) judge(event *outbox.Event, held parking) verdict {
 		return due
 	default:
 		isLast := event.Version == p.Next-1 && p.LastID != ""
-		isNewer := !p.latestAt.IsZero() && event.CreatedAt.After(p.latestAt)
+		// A missing version's marker is created late, and has no effect to lose.
+		isNewer := !p.latestAt.IsZero() && event.CreatedAt.After(p.latestAt) && event.Type != outbox.Skipped
 		switch {
 		case isLast && event.ID == p.LastID, abandoned:
 			return duplicate
-		case isLast, isNewer, held.parked: // Had it been applied, it would not be parked.
+		case isLast, isNewer, held.parked && !held.shelved: // Had it been applied, it would not be parked.
 			return forked
 		}
 		return duplicate

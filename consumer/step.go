@@ -40,6 +40,8 @@ func (c *Consumer) step(ctx, call context.Context, entries []*entry) *setback {
 
 	var reads, writes pgx.Batch
 	for i := range streams {
+		// A cursor does not know of shelved events.
+		streams[i].waiting = streams[i].waiting || slices.ContainsFunc(streams[i].entries, func(e *entry) bool { return e.claimed })
 		if streams[i].waiting {
 			streams[i].entries[0].waiting = true
 			c.queueLookup(&reads, &streams[i])
@@ -118,6 +120,10 @@ func (c *Consumer) decide(s *stream, events *[]outbox.Event, writes *pgx.Batch) 
 			e.cause = Fork
 		case verdict == due && e.failure != nil:
 			e.cause = Failed
+		case verdict == due && held.attempts > 0 && !e.claimed && e.topic != "":
+			// It has failed before, and its retry will come. Here it could hold its partition again.
+			asHoped = false
+			continue
 		case verdict == due:
 			at.pass(&e.event)
 			*events = append(*events, e.shown)

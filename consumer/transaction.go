@@ -64,6 +64,9 @@ func (c *Consumer) begin(ctx context.Context, queue func(*pgx.Batch)) (*transact
 	results := conn.SendBatch(ctx, &batch)
 	t := &transaction{c: c, conn: conn, tx: results.Tx()}
 	if err := results.Close(); err != nil {
+		if isLockTimeout(err) {
+			_, _ = conn.Exec(ctx, `ROLLBACK`) // The connection is sound.
+		}
 		t.release() // The pool closes a connection in this state, so a demoted server is left.
 		return nil, c.db.Schema.Explain(err)
 	}

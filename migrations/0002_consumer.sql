@@ -1,4 +1,4 @@
--- One row per consumer and aggregate. Its lock is the right to apply or to park
+-- One row per consumer and aggregate. Its lock is the right to apply or to judge
 -- that aggregate's events, so every such transaction starts by upserting it.
 CREATE TABLE inorder.consumer_cursors (
     next_version   bigint      NOT NULL,
@@ -11,7 +11,7 @@ CREATE TABLE inorder.consumer_cursors (
     was_latest_at  timestamptz,
     -- latest_at when a fork was last resolved: the end of the history left behind.
     abandoned_at   timestamptz,
-    -- Whether the aggregate has parked events, so that most steps need not look.
+    -- Whether the aggregate has parked events, shelved ones aside, so that most steps need not look.
     waiting        boolean     NOT NULL DEFAULT false,
     consumer       text COLLATE "C" NOT NULL,
     aggregate_type text COLLATE "C" NOT NULL,
@@ -35,6 +35,9 @@ CREATE TABLE inorder.parked (
     attempts       integer     NOT NULL,
     -- It was parked when a fork was resolved, so it is no duplicate, whatever its age.
     adopted        boolean     NOT NULL DEFAULT false,
+    -- It was stored without the cursor's lock, which a retry had, so it may be a
+    -- duplicate. It has a next_try until it is judged.
+    shelved        boolean     NOT NULL DEFAULT false,
     consumer       text COLLATE "C" NOT NULL,
     aggregate_type text COLLATE "C" NOT NULL,
     aggregate_id   text COLLATE "C" NOT NULL,
@@ -77,12 +80,12 @@ CREATE INDEX set_aside_by_consumer ON inorder.set_aside (consumer, id);
 -- with the call.
 
 CREATE FUNCTION inorder.parked_among(consumer text, aggregate_type text, aggregate_id text, versions bigint[])
-RETURNS TABLE (version bigint, id text, attempts integer, adopted boolean)
+RETURNS TABLE (version bigint, id text, attempts integer, adopted boolean, shelved boolean)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 BEGIN
     RETURN QUERY
-    SELECT p.version, p.id, p.attempts, p.adopted FROM inorder.parked p
+    SELECT p.version, p.id, p.attempts, p.adopted, p.shelved FROM inorder.parked p
     WHERE p.consumer = consumer AND p.aggregate_type = aggregate_type AND p.aggregate_id = aggregate_id
       AND p.version = ANY (versions);
 END $$;
