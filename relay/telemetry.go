@@ -127,11 +127,7 @@ func (o *observer) startSpans(ctx context.Context, records []publish.Record) (sp
 			break // No SDK is behind the tracer.
 		}
 		if span.IsRecording() {
-			span.SetAttributes(
-				attribute.String("messaging.destination.name", record.Topic),
-				attribute.String("messaging.message.id", record.Event.ID),
-				attribute.String("inorder.aggregate", record.Event.Aggregate.String()),
-				attribute.Int64("inorder.version", record.Event.Version))
+			span.SetAttributes(telemetry.Event(record.Event.ID, record.Event.Aggregate.String(), record.Event.Version)...)
 			if spans == nil {
 				spans = make([]trace.Span, len(records))
 			}

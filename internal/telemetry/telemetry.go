@@ -45,6 +45,13 @@ func Extract(headers map[string]string) trace.SpanContext {
 	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier(headers)))
 }
 
+// Event returns the attributes that name an event on a span.
+func Event(id, aggregate string, version int64) []attribute.KeyValue {
+	return []attribute.KeyValue{
+		attribute.String("messaging.message.id", id), attribute.String("inorder.aggregate", aggregate), attribute.Int64("inorder.version", version),
+	}
+}
+
 // End ends a span, as failed unless err is nil.
 func End(span trace.Span, err error) {
 	if err != nil && span.IsRecording() {
