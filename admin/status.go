@@ -92,6 +92,7 @@ const countedHolds = 10_000
 const reasonSQL = `(SELECT CASE WHEN next <= t.version THEN t.reason WHEN next <= t.through THEN 'behind' END
 	FROM (SELECT ` + nextSQL + ` OFFSET 0) c(next))`
 
+// A plain false would be folded into a comparison that the index does not have.
 const countHoldsSQL = `
 	SELECT coalesce(` + reasonSQL + `, ''), count(*), max(n) > $1::bigint FROM (
 		(SELECT h.*, row_number() OVER () AS n FROM inorder.shards s, LATERAL (SELECT * FROM inorder.holds
@@ -101,7 +102,7 @@ const countHoldsSQL = `
 		 WHERE shard = s.shard AND (reason <> 'behind') = true AND next_try IS NOT NULL OFFSET 0) h LIMIT $1::bigint + 1)
 		UNION ALL
 		(SELECT h.*, row_number() OVER () FROM inorder.shards s, LATERAL (SELECT * FROM inorder.holds
-		 WHERE shard = s.shard AND (reason <> 'behind') = false OFFSET 0) h LIMIT $1::bigint + 1)
+		 WHERE shard = s.shard AND (reason <> 'behind') = (SELECT false) OFFSET 0) h LIMIT $1::bigint + 1)
 	) t GROUP BY 1`
 
 // A page has several times as many holds as events.

@@ -86,7 +86,7 @@ func TestStatusWorkIsBoundedThoughPlansComeFromEmptyTables(t *testing.T) {
 		must(a.Status(t.Context()))
 	}
 
-	const events, held = 500_000, 100_000
+	const events, held = 500_000, 300_000
 	f.load(events)
 	f.exec(`INSERT INTO holds (shard, aggregate_type, aggregate_id, version, through, reason, next_try)
 		SELECT i % 32, 'order', i::text, 1, 1, CASE WHEN i = 7 THEN 'dead_letter' ELSE 'unavailable' END, CASE WHEN i <> 7 THEN now() END
@@ -98,15 +98,16 @@ func TestStatusWorkIsBoundedThoughPlansComeFromEmptyTables(t *testing.T) {
 	}
 
 	pool.Close() // A session reports its work when it ends.
-	var read int64
+	var read, holdsRead int64
 	testharness.Eventually(t, "the statistics", func() bool {
-		const sql = `SELECT sum(seq_tup_read + idx_tup_fetch)::bigint FROM pg_stat_user_tables
-			WHERE schemaname = $1::text AND relname = 'events'
+		const sql = `SELECT max(seq_tup_read + idx_tup_fetch) FILTER (WHERE relname = 'events'),
+			       max(seq_tup_read + idx_tup_fetch) FILTER (WHERE relname = 'holds')
+			FROM pg_stat_user_tables WHERE schemaname = $1::text
 			  AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = $1::text || '_status')`
-		return f.db.Pool.QueryRow(t.Context(), sql, f.db.Schema).Scan(&read) == nil && read >= 50_000
+		return f.db.Pool.QueryRow(t.Context(), sql, f.db.Schema).Scan(&read, &holdsRead) == nil && read >= 50_000
 	})
-	if read > events/4 {
-		t.Errorf("status read %d of %d events", read, events)
+	if read > events/4 || holdsRead > held/2 {
+		t.Errorf("status read %d of %d events, and %d of %d holds", read, events, holdsRead, held)
 	}
 }
 

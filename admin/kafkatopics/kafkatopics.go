@@ -59,6 +59,7 @@ func (c cluster) Describe(_ context.Context, names []string) ([]admin.Topic, err
 				t.Replicas = len(partition.Replicas)
 			}
 		}
+		//nolint:staticcheck // One topic at a time is all that is needed.
 		entries, err := client.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: d.Name})
 		if err != nil {
 			return nil, fmt.Errorf("settings of topic %s: %w", d.Name, err)

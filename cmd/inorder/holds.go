@@ -31,9 +31,10 @@ type listLimit struct {
 }
 
 func (l listLimit) footer(p *page, listed int) {
-	if listed == 0 {
+	switch listed {
+	case 0:
 		p.line("(none)")
-	} else if listed == l.Limit {
+	case l.Limit:
 		p.line("(the first %d; raise --limit for more)", listed)
 	}
 }

@@ -67,7 +67,8 @@ func TestRelayMapsTopicsAndServesProbes(t *testing.T) {
 
 	address := regexp.MustCompile(`address=(\S+)`).FindStringSubmatch(log.String())[1]
 	get := func(path string) int {
-		response := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+path, nil))))
+		response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+path, nil)))
+		equal(f, "GET "+path, nil, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}

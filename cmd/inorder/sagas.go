@@ -127,7 +127,8 @@ func (c sagasResumeCmd) Run(ctx context.Context, s *session, a *admin.Admin) err
 	if c.ID != "" && c.Definition != "" {
 		return errors.New("name a saga or pass --definition, not both")
 	}
-	resumed, err := 1, error(nil)
+	var err error
+	resumed := 1
 	if c.ID != "" {
 		err = a.Sagas().Resume(ctx, c.ID)
 	} else if resumed, err = a.ResumeSagas(ctx, c.Definition); err != nil {
