@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.uber.org/goleak"
 
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/pg"
@@ -22,7 +23,10 @@ import (
 	"github.com/inorder/inorder/relay"
 )
 
-func TestMain(m *testing.M) { testharness.Main(m) }
+func TestMain(m *testing.M) {
+	// GORM's cache of prepared statements has a goroutine that nothing can stop.
+	testharness.Main(m, goleak.IgnoreTopFunction("gorm.io/gorm/internal/lru.NewLRU[...].func1"))
+}
 
 func check(t *testing.T, err error) {
 	t.Helper()
