@@ -18,6 +18,13 @@ var (
 
 func refused(cause error) error { return fmt.Errorf("%w: %w", publish.ErrRefused, cause) }
 
+func markNoTopic(err error) error {
+	if errors.Is(err, sarama.ErrUnknownTopicOrPartition) || errors.Is(err, sarama.ErrTopicAuthorizationFailed) {
+		return fmt.Errorf("%w: %w", publish.ErrNoTopic, err)
+	}
+	return err
+}
+
 func tooLarge(err error) bool {
 	return errors.Is(err, sarama.ErrMessageSizeTooLarge) || errors.Is(err, sarama.ErrMessageSetSizeTooLarge)
 }

@@ -149,7 +149,7 @@ func (r *router) settle(b batch, err error) {
 	case misrouted(err):
 		r.retry(b.parcels, b.partition.explain(err))
 	case !tooLarge(err) && !invalid(err):
-		finishAll(b.parcels, b.partition.explain(err))
+		finishAll(b.parcels, b.partition.explain(markNoTopic(err)))
 	case len(b.parcels) == 1:
 		finishAll(b.parcels, refused(b.partition.explain(err)))
 	case tooLarge(err):

@@ -136,7 +136,7 @@ func (r *router) updateTopic(t *topic, found *sarama.TopicMetadata, addrs map[in
 			r.Logger.Warn("Kafka topic has one replica, so losing a broker loses events", "topic", t.name)
 		}
 	} else if t.misses++; t.misses > maxRetries || t.err != nil { // A broker that is creating it needs a moment.
-		t.err = fmt.Errorf("kafka: topic %s: %w", t.name, found.Err)
+		t.err = fmt.Errorf("kafka: topic %s: %w", t.name, markNoTopic(found.Err))
 	}
 	return loose
 }

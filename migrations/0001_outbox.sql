@@ -78,6 +78,8 @@ CREATE TABLE inorder.holds (
 );
 -- Aggregates that are merely behind never queue after ones that keep failing.
 CREATE INDEX holds_by_next_try ON inorder.holds (shard, (reason <> 'behind'), next_try);
+-- Nor does one that has just begun to fail.
+CREATE INDEX holds_failed_lately ON inorder.holds (shard, next_try) WHERE attempts + outages BETWEEN 1 AND 3;
 
 -- Every event of the shard that is visible in the snapshot is under its cursor
 -- or covered by a hold.

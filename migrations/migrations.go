@@ -48,9 +48,11 @@ func SQL(schema string, from int) (string, error) {
 	if from == 0 {
 		// CREATE SCHEMA IF NOT EXISTS needs a privilege even when the schema is there.
 		fmt.Fprintf(&script, `DO $$ BEGIN CREATE SCHEMA %[1]s;
-EXCEPTION WHEN duplicate_schema OR insufficient_privilege THEN NULL; END $$;
+EXCEPTION WHEN duplicate_schema OR insufficient_privilege THEN
+	IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = convert_from(decode('%[2]x', 'hex'), 'UTF8')) THEN RAISE; END IF;
+END $$;
 CREATE TABLE %[1]s.inorder_migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());
-`, s.Quoted())
+`, s.Quoted(), s.Name())
 	}
 	for i := from; i < Latest(); i++ {
 		body, err := files.ReadFile(names[i])

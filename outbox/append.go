@@ -70,10 +70,13 @@ func (o Outbox) AppendAll(ctx context.Context, tx pgx.Tx, events ...Event) ([]in
 	versions := make([]int64, len(events))
 	for _, i := range order {
 		if err := o.Queue(&batch, o.Traced(ctx, events[i]), &versions[i]); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("events[%d]: %w", i, err)
 		}
 	}
 	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
+		if failed := slices.IndexFunc(order, func(i int) bool { return versions[i] == 0 }); failed >= 0 && pg.Code(err) != "" {
+			err = fmt.Errorf("events[%d]: %w", order[failed], err)
+		}
 		return nil, pg.Schema(o.Schema).Explain(err)
 	}
 	return versions, nil

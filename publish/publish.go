@@ -19,6 +19,10 @@ import (
 // only for a record that failed alone.
 var ErrRefused = errors.New("refused by the broker")
 
+// ErrNoTopic marks an outage in which the broker answers that a topic is missing
+// or forbidden. It tells the relay that another replica would do no better.
+var ErrNoTopic = errors.New("topic is missing or forbidden")
+
 // Record is an event on its way to a topic. The event must not be modified.
 type Record struct {
 	Topic string

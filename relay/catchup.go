@@ -61,7 +61,7 @@ func (w *window) catchUp(ranges []store.Range, read store.Page) {
 	served := slices.Clone(w.hungry[:len(ranges)])
 	w.hungry = slices.Delete(w.hungry, 0, len(ranges))
 	for _, row := range read.Rows {
-		w.offer(served[row.Request], entry{row: row}, lowQueue+catchUpEvents)
+		w.offer(served[row.Request], entry{row: row})
 	}
 	for i, s := range served {
 		if s.wantsMore() && s.tail().Next == ranges[i].From { // It was looked for, and is not there.

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/publish"
 	"github.com/inorder/inorder/relay"
 )
 
@@ -106,4 +107,17 @@ func TestReconciliationPublishesStrayEvents(t *testing.T) {
 	f.exec(`UPDATE positions SET snapshot = pg_current_snapshot(), writer = DEFAULT`) // as if they had been read
 	f.start(relay.Config{ReconcileEvery: brief})
 	f.drain()
+}
+
+func TestReconciliationWakesADeadLetterThatAFormerOwnerGotThrough(t *testing.T) {
+	f := newFixture(t)
+	f.broker.react(func(context.Context, outbox.Event) error { return publish.ErrRefused })
+	f.appendMany("order", 1, 2)
+	stop := f.start(relay.Config{MaxAttempts: 1})
+	f.awaitSQL(`SELECT count(*) = 1 FROM holds WHERE reason = 'dead_letter'`)
+	stop()
+	f.exec(`INSERT INTO cursors (aggregate_type, aggregate_id, next_version) VALUES ('order', '0', 2)`)
+	f.broker.react(nil)
+	f.start(relay.Config{ReconcileEvery: brief})
+	f.awaitVersions("0", 2)
 }

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"strings"
 	"time"
+	"unicode"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
@@ -78,11 +80,11 @@ func (c Config) withDefaults() (Config, error) {
 		problems = append(problems, fmt.Errorf("relay: Config.Schema: %w", err))
 	}
 	for aggregateType, topic := range c.Topics {
-		if aggregateType == "" || topic == "" {
-			problems = append(problems, fmt.Errorf("relay: Config.Topics maps %q to %q; neither may be empty", aggregateType, topic))
+		if !isName(aggregateType) || !isName(topic) {
+			problems = append(problems, fmt.Errorf("relay: Config.Topics maps %q to %q; each must be a name without white space", aggregateType, topic))
 		}
 	}
-	if c.Source = cmp.Or(c.Source, Poll); c.Source != Poll && c.Source != WAL {
+	if c.Source = cmp.Or(Source(strings.ToLower(strings.TrimSpace(string(c.Source)))), Poll); c.Source != Poll && c.Source != WAL {
 		problems = append(problems, fmt.Errorf("relay: Config.Source is %q; it must be %q or %q", c.Source, Poll, WAL))
 	}
 	c.Topics = maps.Clone(c.Topics)
@@ -96,6 +98,9 @@ func (c Config) withDefaults() (Config, error) {
 		setDefault("ReconcileEvery", &c.ReconcileEvery, 6*time.Hour))
 	return c, errors.Join(problems...)
 }
+
+// isName leaves the rest of the rules to the publisher, which may not be Kafka's.
+func isName(s string) bool { return s != "" && !strings.ContainsFunc(s, unicode.IsSpace) }
 
 func setDefault[T int | time.Duration](name string, field *T, value T) error {
 	if *field < 0 {

@@ -114,3 +114,13 @@ func TestStoppingCountsNothingUnconfirmedAsSent(t *testing.T) {
 	f.start(relay.Config{})
 	f.drain()
 }
+
+func TestRetriesOfAnEventThatHangsDoNotUseUpTheRelay(t *testing.T) {
+	f := newFixture(t)
+	f.broker.hang(func(e outbox.Event) bool { return e.Aggregate.ID == "hung" })
+	f.append("hung")
+	f.start(relay.Config{AckTimeout: brief, MaxInFlight: 3})
+	f.awaitSQL(`SELECT count(*) = 1 FROM holds WHERE outages > 3`)
+	f.append("other")
+	f.awaitVersions("other", 1)
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/publish"
 	"github.com/inorder/inorder/relay"
 )
 
@@ -120,6 +121,7 @@ func TestKafkaTopicThatAppearsLaterFreesItsAggregates(t *testing.T) {
 	f.startKafka(cluster.Brokers(), orders)
 	f.awaitSQL(`SELECT count(*) = 10 FROM cursors WHERE next_version = 4`)
 	f.awaitSQL(`SELECT count(*) = 9000 FROM holds WHERE reason = 'unavailable' AND attempts = 0`)
+	f.awaitSQL(`SELECT count(*) > 0 FROM holds WHERE last_error LIKE '%` + publish.ErrNoTopic.Error() + `%'`)
 
 	f.check(cluster.CreateTopic(t.Context(), later, 3, nil))
 	f.drainInto(func() []outbox.Event { return append(f.read(cluster, orders), f.read(cluster, later)...) })

@@ -34,12 +34,12 @@ func (t *term) renew(ctx context.Context) error {
 
 	if lost := without(t.shards, lease.Shards); len(lost) > 0 {
 		t.config.Logger.Warn("lease ran out, and another replica took over", "shards", lost)
-		return errors.Join(errShardsChanged, t.windDown(ctx))
+		return t.end(t.windDown(ctx))
 	}
 	if len(lease.Shards) > lease.Quota {
 		surplus := lease.Shards[lease.Quota:]
 		t.config.Logger.Info("handing shards over", "shards", surplus)
-		return errors.Join(errShardsChanged, t.windDown(ctx), t.db.Release(ctx, t.id, surplus))
+		return t.end(errors.Join(t.windDown(ctx), t.db.Release(ctx, t.id, surplus)))
 	}
 	if gained := without(lease.Shards, t.shards); len(gained) > 0 {
 		if err := t.take(ctx, gained); err != nil {
@@ -48,6 +48,14 @@ func (t *term) renew(ctx context.Context) error {
 	}
 	t.renewAt = time.Now().Add(renewEvery)
 	return nil
+}
+
+// end ends the term after a handover. If that failed, it costs duplicates.
+func (t *term) end(handover error) error {
+	if handover != nil {
+		t.config.Logger.Warn("could not hand over cleanly", "error", handover)
+	}
+	return errShardsChanged
 }
 
 func without(shards, others []store.Shard) []store.Shard {
@@ -94,7 +102,7 @@ func (t *term) rebuild(ctx context.Context) error {
 
 // windDown saves all that the broker confirms, so that the next owner sends none of it again.
 func (t *term) windDown(ctx context.Context) error {
-	t.courier.land(landingTime)
+	t.courier.land(ctx)
 	return t.save(ctx, true)
 }
 

@@ -89,9 +89,11 @@ func TestABacklogOfManyPagesGoesOutOnce(t *testing.T) {
 func TestAHotAggregateDoesNotHoldUpColdOnes(t *testing.T) {
 	f := newFixture(t)
 	release := f.broker.hang(func(e outbox.Event) bool { return e.Aggregate.Type == "hot" })
-	f.appendMany("hot", 1, 40_000) // more than the relay keeps in memory
-	f.append("cold")
+	f.appendMany("hot", 1, 40_000)                                                                              // more than the relay keeps in memory
+	f.exec(`SELECT count(append('hot', 'large', 'E', repeat('x', 900000)::bytea)) FROM generate_series(1, 45)`) // likewise
 	f.start(relay.Config{AckTimeout: never})
+	f.awaitSQL(`SELECT count(*) = 2 FROM holds WHERE through IN (40000, 45)`)
+	f.append("cold")
 	f.awaitVersions("cold", 1)
 	release()
 	f.drain()

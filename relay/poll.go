@@ -47,9 +47,7 @@ func (t *term) poll(ctx context.Context) error {
 	switch {
 	case full:
 		pause = 0
-	case notVisibleYet:
-		pause = wokenPoll
-	case t.follower.leads:
+	case t.follower.leads && !notVisibleYet:
 		pause = renewEvery // The stream wakes us; this only moves the positions.
 	}
 	t.polledAt, t.pollAt = started, started.Add(pause)

@@ -104,14 +104,13 @@ func (r *Relay) Run(ctx context.Context) error {
 		background.Go(func() { r.listen(ctx) })
 	}
 
-	if t = r.serve(ctx, t); t != nil {
-		goodbye, cancel := context.WithTimeout(sending, landingTime+goodbyeTimeout)
-		if err := t.leave(goodbye); err != nil {
-			r.config.Logger.Warn("could not hand over; the lease will run out instead", "error", err)
-		}
-		cancel()
-		t.follower.close()
+	t = r.serve(ctx, t)
+	goodbye, cancel := context.WithTimeout(sending, landingTime+goodbyeTimeout)
+	defer cancel()
+	if err := t.leave(goodbye); err != nil {
+		r.config.Logger.Warn("could not hand over; the lease will run out instead", "error", err)
 	}
+	t.follower.close()
 	stopSending()
 	background.Wait()
 	r.config.Logger.Info("relay stopped")
@@ -128,37 +127,44 @@ func (r *Relay) begin(ctx context.Context) (*term, error) {
 	return &term{Relay: r, db: db}, nil
 }
 
-// serve makes passes until ctx ends, and returns the term that it was then in, if any.
+// serve makes passes until ctx ends, and returns the last term.
 func (r *Relay) serve(ctx context.Context, t *term) *term {
-	for failures := 0; ctx.Err() == nil; {
-		var err error
-		if t == nil {
-			t, err = r.begin(ctx)
-		} else {
-			err = t.pass(ctx)
+	over := false
+	step := func() error {
+		if !over {
+			return t.pass(ctx)
 		}
-		switch {
-		case ctx.Err() != nil:
-		case err == nil:
+		next, err := r.begin(ctx)
+		if err == nil {
+			t, over = next, false
+		}
+		return err
+	}
+	for failures := 0; ; {
+		err := step()
+		if ctx.Err() != nil {
+			return t
+		}
+		if err == nil {
 			failures = 0
 			r.trouble.Store(nil)
 			t.rest(ctx)
-		case errors.Is(err, store.ErrNewEpoch):
-			r.config.Logger.Warn("starting over from the stored cursors", "cause", err)
-			fallthrough
+			continue
+		}
+		t.follower.close() // A server that shuts down waits for streams that are not confirmed.
+		switch {
 		case errors.Is(err, errShardsChanged):
-			t.follower.close()
-			t = nil
+			over = true
+		case errors.Is(err, store.ErrNewEpoch):
+			over = true
+			r.config.Logger.Warn("starting over from the stored cursors", "cause", err)
 		default:
-			if failures++; t != nil {
-				t.follower.close() // A server that shuts down waits for streams that are not confirmed.
-			}
+			failures++
 			r.trouble.Store(&err)
 			r.config.Logger.Error("database failed; retrying", "error", err, "failures", failures)
 			retry.Sleep(ctx, retry.Delay(failures, firstReconnect, longestReconnect))
 		}
 	}
-	return t
 }
 
 // Health returns nil if the relay is running and reaches both the database and

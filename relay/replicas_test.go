@@ -1,11 +1,13 @@
 package relay_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/publish"
 	"github.com/inorder/inorder/relay"
 )
 
@@ -33,6 +35,15 @@ func TestReplicasJoinAndLeaveUnderLoad(t *testing.T) {
 		loadUntil(evenAmong(n))
 	}
 	f.drain()
+}
+
+func TestAMissingTopicIsNoStall(t *testing.T) {
+	f := newFixture(t)
+	f.broker.react(func(context.Context, outbox.Event) error { return publish.ErrNoTopic })
+	f.append("a")
+	r, _ := f.run(f.Pool, f.broker, relay.Config{AckTimeout: brief})
+	f.awaitSQL(`SELECT count(*) = 1 FROM holds WHERE outages >= 4`)
+	testharness.Eventually(t, "the relay is healthy", func() bool { return r.Health() == nil })
 }
 
 func TestACleanStopLeavesNoDuplicatesAndNoLease(t *testing.T) {

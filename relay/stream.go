@@ -13,6 +13,8 @@ const (
 	offeredQueue = 64
 	// lowQueue is the length at which a queue is topped up by key.
 	lowQueue = offeredQueue / 2
+	// queueBytes stops both, for large events.
+	queueBytes = store.PageBytes / 4
 )
 
 // stream is one aggregate in memory.
@@ -20,6 +22,7 @@ type stream struct {
 	store.State
 	// queue holds consecutive versions from the cursor. Only the first is ever sent.
 	queue []entry
+	bytes int
 	// stopsShort means that the version after the queue was looked for in vain.
 	stopsShort bool
 
@@ -34,7 +37,7 @@ type stream struct {
 	sending, hungry, dirty bool
 }
 
-// entry is a queued event, and the source's page that waits for it, if any.
+// entry is a queued event, and the source's page that waits for it. One that was read by key has none.
 type entry struct {
 	row  *store.Row
 	page *page
@@ -49,7 +52,7 @@ func (s *stream) blocked() bool { return s.Hold.Reason != cursor.Behind }
 
 // offer is the gate. It reports whether it queued the event. If not, the event
 // has been dealt with or is now covered by the hold.
-func (s *stream) offer(e entry, queueLimit int) bool {
+func (s *stream) offer(e entry) bool {
 	verdict := s.tail().Gate(e.row.Version)
 	if verdict == cursor.Passed {
 		return false
@@ -59,8 +62,9 @@ func (s *stream) offer(e entry, queueLimit int) bool {
 		if s.Hold.Reason == cursor.Gap {
 			s.Hold.Reason, s.verdict = cursor.Behind, false
 		}
-		if !s.blocked() && len(s.queue) < queueLimit {
-			s.queue = append(s.queue, e)
+		askedFor := e.page == nil
+		if !s.blocked() && (askedFor || len(s.queue) < offeredQueue && s.bytes < queueBytes) {
+			s.queue, s.bytes = append(s.queue, e), s.bytes+e.row.Size
 			return true
 		}
 	}
@@ -70,7 +74,7 @@ func (s *stream) offer(e entry, queueLimit int) bool {
 
 // wantsMore reports whether events that are owed should now be read by key.
 func (s *stream) wantsMore() bool {
-	room := len(s.queue) == 0 || len(s.queue) <= lowQueue && !s.stopsShort
+	room := len(s.queue) == 0 || len(s.queue) <= lowQueue && s.bytes < queueBytes && !s.stopsShort
 	return room && !s.blocked() && s.Hold.Through >= s.tail().Next
 }
 
@@ -78,7 +82,7 @@ func (s *stream) wantsMore() bool {
 func (s *stream) confirm() entry {
 	first := s.queue[0]
 	s.queue[0] = entry{}
-	s.queue = s.queue[1:]
+	s.queue, s.bytes = s.queue[1:], s.bytes-first.row.Size
 	s.Cursor = cursor.Cursor{Next: first.row.Version + 1, LastID: first.row.ID}
 	s.Hold = cursor.Hold{Through: s.Hold.Through, Reason: cursor.Behind}
 	if s.oldest.IsZero() || first.row.CreatedAt.Before(s.oldest) {
@@ -91,7 +95,7 @@ func (s *stream) confirm() entry {
 func (s *stream) block(reason cursor.Reason, wait time.Duration) []entry {
 	covered := s.queue
 	s.Hold.Through = max(s.Hold.Through, s.tail().Next-1)
-	s.Hold.Reason, s.verdict, s.wait, s.queue = reason, true, wait, nil
+	s.Hold.Reason, s.verdict, s.wait, s.queue, s.bytes = reason, true, wait, nil, 0
 	return covered
 }
 

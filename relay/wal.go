@@ -22,8 +22,8 @@ type follower struct {
 	fence int64
 	leads bool
 	// checkpoint becomes the position once the stream is read up to its LSN.
-	checkpoint   *store.Checkpoint
-	checkpointAt time.Time
+	checkpoint *store.Checkpoint
+	checkAt    time.Time
 }
 
 func (f *follower) close() {
@@ -47,10 +47,14 @@ func (t *term) streaming() bool {
 	}
 	live, err := f.stream.State()
 	if err != nil {
-		t.config.Logger.Warn("the WAL stream failed; polling until it is back", "error", err)
-		f.close()
+		t.dropStream(err)
 	}
 	return live
+}
+
+func (t *term) dropStream(cause error) {
+	t.config.Logger.Warn("the WAL stream failed; polling until it is back", "error", cause)
+	t.follower.close()
 }
 
 // follow offers the window what the stream has received.
@@ -66,9 +70,21 @@ func (t *term) follow(ctx context.Context) (found, more bool, err error) {
 		return false, false, err
 	}
 	batch := f.stream.Peek(now.Snapshot, t.shards)
+	checking := isDue(f.checkAt)
+	if checking {
+		f.checkAt = time.Now().Add(renewEvery)
+		if err := f.stream.Verify(ctx); err != nil {
+			t.dropStream(err)
+			return false, false, ctx.Err()
+		}
+	}
 	err = t.admit(ctx, batch.Rows, func() progress {
 		f.stream.Discard(batch)
-		return progress{positions: f.advance(&t.source, now, batch), lsn: batch.Through}
+		passed := progress{lsn: batch.Through}
+		if checking {
+			passed.positions = f.advance(&t.source, now, batch.Through)
+		}
+		return passed
 	})
 	if err == nil && !f.leads && len(t.rebuilds) == 0 && t.source.passed(f.fence) {
 		f.leads = true
@@ -78,15 +94,15 @@ func (t *term) follow(ctx context.Context) (found, more bool, err error) {
 }
 
 // advance moves the positions as far as the stream has shown to be safe.
-func (f *follower) advance(s *source, now store.Checkpoint, batch wal.Batch) (moved positions) {
+func (f *follower) advance(s *source, now store.Checkpoint, read store.LSN) (moved positions) {
 	if !f.leads {
 		return nil
 	}
-	if f.checkpoint != nil && batch.Through >= f.checkpoint.LSN {
+	if f.checkpoint != nil && read >= f.checkpoint.LSN {
 		moved, f.checkpoint = s.jump(f.checkpoint.Snapshot), nil
 	}
-	if f.checkpoint == nil && isDue(f.checkpointAt) {
-		f.checkpoint, f.checkpointAt = &now, time.Now().Add(saveAllEvery)
+	if f.checkpoint == nil {
+		f.checkpoint = &now
 	}
 	return moved
 }

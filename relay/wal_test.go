@@ -11,7 +11,9 @@ import (
 
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/wal"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/relay"
 )
@@ -25,6 +27,12 @@ func (f *fixture) awaitSource() {
 		f.check(f.Pool.QueryRow(f.t.Context(), `SELECT pg_current_xact_id()::text`).Scan(&now))
 		f.awaitSQL(`SELECT bool_and(pg_snapshot_xmax(snapshot) > '` + now + `') FROM positions`)
 	}
+}
+
+func (f *fixture) requireStandby(name string) {
+	f.t.Helper()
+	f.exec(`ALTER SYSTEM SET synchronous_standby_names = '` + name + `'`)
+	f.exec(`SELECT pg_reload_conf()`)
 }
 
 func newWALFixture(t *testing.T) *fixture {
@@ -118,11 +126,7 @@ func TestACommitThatAwaitsItsSynchronousStandbyIsNotPublished(t *testing.T) {
 	f := newWALFixture(t)
 	f.startOn(f.connect(f.URL+"&synchronous_commit=local"), relay.Config{})
 	f.awaitSource()
-	requireStandby := func(name string) {
-		f.exec(`ALTER SYSTEM SET synchronous_standby_names = '` + name + `'`)
-		f.exec(`SELECT pg_reload_conf()`)
-	}
-	requireStandby("absent")
+	f.requireStandby("absent")
 	committed := make(chan error, 1)
 	testharness.Eventually(t, "a commit waits for the standby", func() bool {
 		go func() {
@@ -139,7 +143,7 @@ func TestACommitThatAwaitsItsSynchronousStandbyIsNotPublished(t *testing.T) {
 	f.check(f.Pool.QueryRow(t.Context(), `SELECT count(*) FROM events`).Scan(&visible))
 	f.wantVersions("a", upTo(visible)...)
 
-	requireStandby("")
+	f.requireStandby("")
 	f.check(<-committed)
 	f.awaitVersions("a", upTo(visible+1)...)
 }
@@ -154,4 +158,38 @@ func TestTheWALSourceSaysWhatTheServerLacks(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "wal_level = logical") {
 		t.Errorf("Run: %v", err)
 	}
+}
+
+func TestTheStreamDoesNotPassEventsThatLeftThePublication(t *testing.T) {
+	f := newWALFixture(t)
+	f.start(relay.Config{})
+	f.awaitSource()
+	f.exec(`ALTER PUBLICATION ` + wal.Name(pg.Schema(f.Schema)) + ` DROP TABLE events`)
+	f.append("a")
+	f.drain()
+}
+
+func TestTheStreamNeverStandsInForASynchronousStandby(t *testing.T) {
+	f := newWALFixture(t)
+	local := f.connect(f.URL + "&synchronous_commit=local")
+	f.startOn(local, relay.Config{})
+	f.awaitSource()
+	f.requireStandby("*")
+	defer f.requireStandby("")
+	f.awaitSQL(`SELECT count(*) = 0 FROM pg_stat_replication`)
+	r, err := relay.New(local, f.broker, relay.Config{Schema: f.Schema, Source: " WAL"})
+	f.check(err)
+	if err := r.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "synchronous_standby_names") {
+		t.Errorf("Run: %v", err)
+	}
+}
+
+func TestPollingFinishesTheBacklogBeforeTheStreamTakesOver(t *testing.T) {
+	f := newWALFixture(t)
+	release := f.broker.hang(func(outbox.Event) bool { return true })
+	f.appendMany("order", 50_000, 1) // more than the relay reads while the broker hangs
+	f.start(relay.Config{AckTimeout: never, MaxInFlight: 500})
+	f.awaitSQL(`SELECT count(*) = 1 FROM pg_stat_replication WHERE state = 'streaming'`)
+	release()
+	f.drain()
 }

@@ -92,7 +92,7 @@ func (w *window) admit(rows []*store.Row, states []store.State, passed progress)
 		if s == nil {
 			s = w.open(store.NewState(row.Aggregate))
 		}
-		w.offer(s, entry{row, p}, offeredQueue)
+		w.offer(s, entry{row, p})
 	}
 }
 
@@ -102,8 +102,8 @@ func (w *window) open(state store.State) *stream {
 	return s
 }
 
-func (w *window) offer(s *stream, e entry, queueLimit int) {
-	if s.offer(e, queueLimit) {
+func (w *window) offer(s *stream, e entry) {
+	if s.offer(e) {
 		w.count(e, +1)
 	}
 	w.review(s)

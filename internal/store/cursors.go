@@ -69,18 +69,20 @@ func (s *Store) States(ctx context.Context, aggregates []outbox.Aggregate) ([]St
 		column(aggregates, func(a *outbox.Aggregate) string { return a.ID }))
 }
 
-var dueHoldsSQL = stateSQL(`
-	unnest($1::smallint[]) s(shard) CROSS JOIN unnest($2::boolean[]) k(troubled)
-	CROSS JOIN LATERAL (SELECT aggregate_type, aggregate_id FROM inorder.holds
-	                    WHERE shard = s.shard AND (reason <> 'behind') = k.troubled AND next_try <= now()
-	                    ORDER BY next_try LIMIT $3::integer) a(type, id)`)
+// dueAmong selects a shard's first due holds of one class, which has its own index range.
+func dueAmong(class string) string {
+	return `(SELECT aggregate_type, aggregate_id FROM inorder.holds
+	         WHERE shard = s.shard AND ` + class + ` AND next_try <= now() ORDER BY next_try LIMIT $3::integer)`
+}
 
-// DueHolds returns the states of up to limit aggregates that are merely
-// behind and, if asked, as many again whose time for another try has come.
+var dueHoldsSQL = stateSQL(`unnest($1::smallint[]) s(shard) CROSS JOIN LATERAL (` +
+	dueAmong(`(reason <> 'behind') = false`) + ` UNION ` +
+	dueAmong(`$2::boolean AND (reason <> 'behind') = true`) + ` UNION ` +
+	dueAmong(`$2::boolean AND attempts + outages BETWEEN 1 AND 3`) + `) a(type, id)`)
+
+// DueHolds returns the states of up to limit aggregates that are merely behind.
+// If asked, it adds as many whose time for another try has come, and as many
+// again that have only just begun to fail.
 func (s *Store) DueHolds(ctx context.Context, shards []Shard, troubledToo bool, limit int) ([]State, error) {
-	kinds := []bool{false}
-	if troubledToo {
-		kinds = append(kinds, true)
-	}
-	return s.readStates(ctx, dueHoldsSQL, shards, kinds, limit/len(shards))
+	return s.readStates(ctx, dueHoldsSQL, shards, troubledToo, limit/len(shards))
 }

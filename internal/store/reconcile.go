@@ -33,8 +33,10 @@ WITH page AS MATERIALIZED (
 	WHERE version >= next
 	  -- Restored rows may carry ids that this cluster has yet to issue.
 	  AND (pg_visible_in_snapshot(xid, (SELECT $5::text::pg_snapshot)) OR xid >= (SELECT pg_snapshot_xmax(pg_current_snapshot())))
-	  AND NOT EXISTS (SELECT FROM inorder.holds
-	                  WHERE aggregate_type = e.type AND aggregate_id = e.id AND through >= greatest(e.version, c.next) OFFSET 0)
+	  AND NOT EXISTS (SELECT FROM inorder.holds h
+	                  WHERE aggregate_type = e.type AND aggregate_id = e.id AND through >= greatest(e.version, c.next)
+	                    -- A dead letter that a former owner got through after all never comes due.
+	                    AND (next_try IS NOT NULL OR h.version >= c.next) OFFSET 0)
 	GROUP BY type, id
 )
 SELECT last.*, coalesce(type, ''), coalesce(id, ''), coalesce(next, 0), coalesce(through, 0), coalesce(events, 0)

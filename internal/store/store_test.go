@@ -161,3 +161,22 @@ func TestSpansCoverWhatBecameVisible(t *testing.T) {
 		t.Errorf("below 21: %s", got)
 	}
 }
+
+func TestAFirstFailureDoesNotQueueBehindOldOnes(t *testing.T) {
+	db, s := openStore(t)
+	_, err := db.Pool.Exec(t.Context(), `
+		INSERT INTO holds (shard, aggregate_type, aggregate_id, through, version, reason, outages, next_try)
+		SELECT 0, 'order', n, 1, 1, 'unavailable', n, now() - n * interval '1 s' FROM generate_series(1, 100) n WHERE n NOT IN (2, 3)`)
+	check(t, err)
+	for troubledToo, want := range map[bool][]string{false: nil, true: {"1", "100", "99"}} {
+		due, err := s.DueHolds(t.Context(), []store.Shard{0}, troubledToo, 2)
+		check(t, err)
+		var got []string
+		for _, state := range due {
+			got = append(got, state.Aggregate.ID)
+		}
+		if slices.Sort(got); !slices.Equal(got, want) {
+			t.Errorf("due holds: %v, want %v", got, want)
+		}
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -40,7 +41,7 @@ func Prepare(ctx context.Context, pool *pgxpool.Pool, db *store.Store, schema pg
 	if level != "logical" {
 		return fmt.Errorf("the WAL source needs wal_level = logical, and the server has %s", level)
 	}
-	if err := publish(ctx, db, schema); err != nil {
+	if _, err := publish(ctx, db, schema); err != nil {
 		return err
 	}
 	conn, err := connect(ctx, pool)
@@ -50,19 +51,34 @@ func Prepare(ctx context.Context, pool *pgxpool.Pool, db *store.Store, schema pg
 	return conn.Close(ctx)
 }
 
-func publish(ctx context.Context, db *store.Store, schema pg.Schema) error {
+// errAnyStandby guards against a deadlock: the commit would wait for our
+// confirmation, and we for the commit. Other commits would pass for replicated.
+var errAnyStandby = errors.New("synchronous_standby_names has a *, which would take the WAL source for a standby: list the standbys by name")
+
+// The catalog rows' versions change with any ALTER PUBLICATION that matters, even one that is undone.
+const publicationSQL = `
+	SELECT coalesce((SELECT concat_ws('/', p.oid, p.xmin, r.oid, r.xmin)
+	                 FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
+	                 WHERE pubname = $1::name AND pubinsert AND prrelid = $2::text::regclass), ''),
+	       strpos(current_setting('synchronous_standby_names'), '*') > 0`
+
+// publication identifies the publication as it now is. It is empty if there is none that carries the events.
+func publication(ctx context.Context, db *store.Store, schema pg.Schema) (version string, err error) {
+	var anyStandby bool
+	table := pgx.Identifier{schema.Name(), "events"}.Sanitize()
+	if err = db.Run(ctx, pg.Exec(publicationSQL, Name(schema), table).Into(&version, &anyStandby)); err == nil && anyStandby {
+		err = errAnyStandby
+	}
+	return version, err
+}
+
+// publish is publication, after creating one if need be.
+func publish(ctx context.Context, db *store.Store, schema pg.Schema) (version string, err error) {
+	if version, err = publication(ctx, db, schema); version != "" || err != nil {
+		return version, err
+	}
 	name := Name(schema)
 	create := fmt.Sprintf(`CREATE PUBLICATION %s FOR TABLE inorder.events WITH (publish = 'insert')`, name)
-	exists := func() (found bool, err error) {
-		err = db.Run(ctx, pg.Exec(`
-			SELECT EXISTS (SELECT FROM pg_publication_tables JOIN pg_publication USING (pubname)
-			               WHERE pubname = $1::name AND schemaname = $2::name AND tablename = 'events' AND pubinsert)`,
-			name, schema.Name()).Into(&found))
-		return found, err
-	}
-	if found, err := exists(); found || err != nil {
-		return err
-	}
 	// A publication outlives its table. The lock keeps replicas from dropping each other's new one.
 	failure := db.Run(ctx, pg.Exec(fmt.Sprintf(`DO $$ BEGIN
 		PERFORM pg_advisory_xact_lock(hashtextextended('%[1]s', 0));
@@ -70,10 +86,10 @@ func publish(ctx context.Context, db *store.Store, schema pg.Schema) error {
 			DROP PUBLICATION IF EXISTS %[1]s;
 			%[2]s;
 		END IF; END $$`, name, create)))
-	if found, err := exists(); found || err != nil {
-		return err
+	if version, err = publication(ctx, db, schema); version != "" || err != nil {
+		return version, err
 	}
-	return errors.Join(fmt.Errorf("the WAL source needs the table's owner to run `%s`", schema.SQL(create)), failure)
+	return "", errors.Join(fmt.Errorf("the WAL source needs the table's owner to run `%s`", schema.SQL(create)), failure)
 }
 
 func connect(ctx context.Context, pool *pgxpool.Pool) (*pgconn.PgConn, error) {
@@ -86,6 +102,7 @@ func connect(ctx context.Context, pool *pgxpool.Pool) (*pgconn.PgConn, error) {
 		}
 	}
 	config.ConnConfig.RuntimeParams["replication"] = "database"
+	config.ConnConfig.RuntimeParams["application_name"] = "inorder WAL source" // No standby's name.
 	return pgconn.ConnectConfig(ctx, &config.ConnConfig.Config)
 }
 

@@ -22,28 +22,32 @@ const reportEvery = time.Second
 
 // Stream receives the events of all shards, in commit order, a page ahead of its reader.
 type Stream struct {
-	stop  func()
-	ended chan struct{}
+	db     *store.Store
+	schema pg.Schema
+	stop   func()
+	ended  chan struct{}
 	// arrived is called when there are events to read; drained wakes the receiver.
 	arrived func()
 	drained chan struct{}
 
-	mu        sync.Mutex
-	live      bool
-	err       error
-	changes   []change
-	bytes     int
-	received  store.LSN // every commit up to here has arrived
-	confirmed store.LSN
+	mu   sync.Mutex
+	live bool
+	// publication is the version that the stream began with.
+	publication string
+	err         error
+	changes     []change
+	bytes       int
+	received    store.LSN // every commit up to here has arrived
+	confirmed   store.LSN
 }
 
 // Start opens a stream in the background.
 func Start(pool *pgxpool.Pool, db *store.Store, schema pg.Schema, arrived func()) *Stream {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Stream{stop: stop, ended: make(chan struct{}), arrived: arrived, drained: make(chan struct{}, 1)}
+	s := &Stream{db: db, schema: schema, stop: stop, ended: make(chan struct{}), arrived: arrived, drained: make(chan struct{}, 1)}
 	go func() {
 		defer close(s.ended)
-		err := s.run(ctx, pool, db, schema)
+		err := s.run(ctx, pool)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.live, s.err = false, err
@@ -63,6 +67,18 @@ func (s *Stream) State() (live bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.live, s.err
+}
+
+// Verify returns an error unless the server is still set up as when the stream
+// went live. A stream shows no sign of having been deprived of its table.
+func (s *Stream) Verify(ctx context.Context) error {
+	version, err := publication(ctx, s.db, s.schema)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil && version != s.publication {
+		return errors.New("the publication has changed")
+	}
+	return err
 }
 
 // Batch is the start of what has arrived.
@@ -115,8 +131,9 @@ func (s *Stream) Confirm(lsn store.LSN) {
 	s.confirmed = max(s.confirmed, lsn)
 }
 
-func (s *Stream) run(ctx context.Context, pool *pgxpool.Pool, db *store.Store, schema pg.Schema) error {
-	if err := publish(ctx, db, schema); err != nil {
+func (s *Stream) run(ctx context.Context, pool *pgxpool.Pool) error {
+	version, err := publish(ctx, s.db, s.schema)
+	if err != nil {
 		return err
 	}
 	conn, err := connect(ctx, pool)
@@ -124,11 +141,11 @@ func (s *Stream) run(ctx context.Context, pool *pgxpool.Pool, db *store.Store, s
 		return err
 	}
 	defer conn.Close(ctx) //nolint:errcheck // The stream has failed or been stopped already.
-	if err := subscribe(ctx, conn, db, schema); err != nil {
+	if err := subscribe(ctx, conn, s.db, s.schema); err != nil {
 		return err
 	}
 	s.mu.Lock()
-	s.live = true
+	s.live, s.publication = true, version
 	s.mu.Unlock()
 	s.arrived()
 
