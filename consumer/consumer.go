@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/migrations"
@@ -43,6 +45,9 @@ type Config struct {
 	Schema string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
+	// MeterProvider and TracerProvider default to otel's global ones.
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
 	// Start defaults to [FromVersionOne].
 	Start Start
 	// Timeout bounds a handler's call, and a message's way through the router's
@@ -71,12 +76,13 @@ const (
 // Consumer applies events to one database. Register its handlers first; after
 // that it is safe for concurrent use.
 type Consumer struct {
-	config  Config
-	db      pg.DB
-	log     *slog.Logger
-	routes  map[routeKey]*route
-	foreign ForeignHandler
-	checked atomic.Bool
+	config   Config
+	db       pg.DB
+	log      *slog.Logger
+	observer *observer
+	routes   map[routeKey]*route
+	foreign  ForeignHandler
+	checked  atomic.Bool
 	// shelvedAt is when a wait for a lock last ended in shelving.
 	shelvedAt atomic.Pointer[time.Time]
 	// dbTimeout bounds the consumer's own statements, so that it notices a silent connection.
@@ -102,6 +108,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		config:    config,
 		db:        pg.DB{Pool: pool, Schema: pg.Schema(config.Schema)},
 		log:       cmp.Or(config.Logger, slog.Default()).With("consumer", config.Name),
+		observer:  newObserver(config),
 		routes:    map[routeKey]*route{},
 		dbTimeout: 10 * time.Second,
 		lock:      newLockStatements(pg.Schema(config.Schema), config.Timeout),

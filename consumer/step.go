@@ -57,6 +57,7 @@ func (c *Consumer) step(ctx, call context.Context, entries []*entry) *setback {
 		changed = c.decide(&streams[i], &events, &writes) || changed
 	}
 	if !changed {
+		c.observer.count(ctx, entries, 0)
 		return nil
 	}
 	// Before the handler, so that no way of ending the transaction commits a wrong cursor.
@@ -66,11 +67,12 @@ func (c *Consumer) step(ctx, call context.Context, entries []*entry) *setback {
 
 	var handle func(context.Context, pgx.Tx) error
 	if h := entries[0].route.handle; h != nil && len(events) > 0 {
-		handle = func(ctx context.Context, tx pgx.Tx) error { return h(ctx, tx, events) }
+		handle = func(ctx context.Context, tx pgx.Tx) error { return c.observer.handle(ctx, tx, h, events) }
 	}
 	if failed := t.finish(ctx, call, handle); failed != nil {
 		return failed
 	}
+	c.observer.count(ctx, entries, len(events))
 	for _, s := range streams {
 		s.entries[0].woke = s.woke
 		for _, e := range s.entries {
