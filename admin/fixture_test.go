@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"sync"
 	"testing"
@@ -47,8 +48,8 @@ func must[T any](value T, err error) T {
 
 func equal[T any](f *fixture, what string, want, got T) {
 	f.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		f.Fatalf("%s (-want +got):\n%s", what, diff)
+	if !reflect.DeepEqual(want, got) { // cmp takes seconds over megabytes of payloads.
+		f.Fatalf("%s (-want +got):\n%s", what, cmp.Diff(want, got))
 	}
 }
 
