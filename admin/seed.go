@@ -33,13 +33,9 @@ type Seeded struct {
 	// Aggregates counts those that the query selected, and Moved those whose cursor was behind.
 	Aggregates int64 `json:"aggregates"`
 	Moved      int64 `json:"moved"`
-	// OldSnapshots counts sessions that began before the seeding and outlasted
-	// it. Under REPEATABLE READ or SERIALIZABLE, one could still append below a
-	// moved cursor, which reconciling with the topic shows and republishing cures.
-	OldSnapshots int `json:"old_snapshots"`
 }
 
-// seed moves an aggregate's cursor from version from to version to.
+// seed is one cursor's move.
 type seed struct {
 	outbox.Aggregate
 	from, to int64
@@ -76,7 +72,8 @@ const seedSQL = `
 //
 // If a cursor would pass an unpublished event, Seed returns [ErrUnpublished].
 // To be sure of that, each batch waits for open appends and holds up new ones
-// for a moment; see [ErrProducerOpen].
+// for a moment; see [ErrProducerOpen]. An append whose snapshot is older than
+// the batch fails to serialize, and can be retried.
 func (a *Admin) Seed(ctx context.Context, s Seeding) (Seeded, error) {
 	var result Seeded
 	if err := a.checkSchema(ctx); err != nil {
@@ -107,13 +104,8 @@ func (a *Admin) Seed(ctx context.Context, s Seeding) (Seeded, error) {
 		return result, nil
 	}
 	entry := AuditEntry{Action: "seed", Subject: count(int64(len(seeds)), "cursor"), Detail: s.Query, Note: s.Note}
-	if err := a.audited(ctx, entry, func() error { return a.move(ctx, seeds, &result, s.Progress) }); err != nil {
-		return result, err
-	}
-	if result.OldSnapshots, err = a.outwaitSnapshots(ctx); err != nil {
-		return result, err
-	}
-	return result, a.findPassed(ctx, seeds)
+	err = a.audited(ctx, entry, func() error { return a.move(ctx, seeds, &result, s.Progress) })
+	return result, err
 }
 
 func (a *Admin) move(ctx context.Context, seeds []seed, result *Seeded, progress func(Seeded)) error {
@@ -121,6 +113,7 @@ func (a *Admin) move(ctx context.Context, seeds []seed, result *Seeded, progress
 		var refusal error
 		err := a.runBesideProducers(ctx,
 			pg.Exec(`LOCK TABLE inorder.events IN SHARE MODE`),
+			pg.Exec(`UPDATE inorder.last_seed SET at = now()`),
 			withSeeds(seedSQL, batch, &refusal),
 			wake(column(batch, func(s seed) outbox.Aggregate { return s.Aggregate })...))
 		if err != nil || refusal != nil {

@@ -5,10 +5,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/admin"
-	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -46,19 +47,17 @@ func TestSeedingRefusesToPassUnpublishedEvents(t *testing.T) {
 	equal(f, "cursors", 0, f.cursors())
 }
 
-func TestSeedingIsNotSilentAboutAnOldSnapshot(t *testing.T) {
+func TestASnapshotOlderThanTheSeedingCannotAppendUnderIt(t *testing.T) {
 	f := setUp(t)
-	old := f.begin(pgx.RepeatableRead)
-	must(old.Exec(t.Context(), `SELECT 1`))
-	reported := make(chan bool, 1)
-	go func() {
-		seeded, err := f.seed(`VALUES ('order', 'a', 5)`)
-		reported <- errors.Is(err, admin.ErrUnpublished) || seeded.OldSnapshots > 0
-	}()
-	testharness.Eventually(t, "the cursor", func() bool { return f.cursors() == 1 })
-	must(old.Exec(t.Context(), appendSQL, "a", nil, nil))
-	equal(f, "commit", nil, old.Commit(t.Context()))
-	equal(f, "reported", true, <-reported)
+	repeatable, serializable := f.begin(pgx.RepeatableRead), f.begin(pgx.Serializable)
+	must(repeatable.Exec(t.Context(), `SELECT 1`))
+	must(serializable.Exec(t.Context(), `SELECT 1`))
+	must(f.seed(`VALUES ('order', 'a', 5)`))
+	_, err := repeatable.Exec(t.Context(), appendSQL, "a", nil, nil)
+	equal(f, "the next version", pgerrcode.SerializationFailure, pg.Code(err))
+	_, err = serializable.Exec(t.Context(), appendSQL, "a", nil, 3)
+	equal(f, "a given version", pgerrcode.SerializationFailure, pg.Code(err))
+	must(f.begin(pgx.RepeatableRead).Exec(t.Context(), appendSQL, "a", nil, nil))
 }
 
 func TestBadQueriesAreExplained(t *testing.T) {

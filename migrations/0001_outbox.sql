@@ -57,6 +57,14 @@ CREATE TABLE inorder.cursors (
     PRIMARY KEY (aggregate_type, aggregate_id)
 ) WITH (fillfactor = 85);
 
+-- Seeding moves cursors without adding events, so the unique key cannot stop an
+-- older snapshot from appending under them. This row, which it rewrites, can.
+CREATE TABLE inorder.last_seed (
+    single boolean     PRIMARY KEY DEFAULT true CHECK (single),
+    at     timestamptz NOT NULL DEFAULT now()
+);
+INSERT INTO inorder.last_seed DEFAULT VALUES;
+
 -- "This aggregate is owed through that version." A hold lets a shard's position
 -- pass events that cannot be published yet.
 CREATE TABLE inorder.holds (
@@ -228,6 +236,10 @@ BEGIN
             RETURNING e.version INTO taken;
         END IF;
         IF FOUND THEN
+            IF current_setting('transaction_isolation') <> 'read committed' THEN
+                -- Writes nothing, but fails to serialize if the snapshot predates a seeding.
+                INSERT INTO inorder.last_seed DEFAULT VALUES ON CONFLICT DO NOTHING;
+            END IF;
             RETURN taken;
         END IF;
 

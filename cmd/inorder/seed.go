@@ -34,10 +34,5 @@ func (c seedCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 	if err != nil {
 		return fmt.Errorf("after moving %d cursors: %w", result.Moved, err)
 	}
-	return s.show(result, func(p *page) {
-		p.line("moved %d of %d cursors", result.Moved, result.Aggregates)
-		if result.OldSnapshots > 0 {
-			p.line("%d older transactions are still open. When they have ended, run `inorder reconcile --kafka`.", result.OldSnapshots)
-		}
-	})
+	return s.show(result, func(p *page) { p.line("moved %d of %d cursors", result.Moved, result.Aggregates) })
 }
