@@ -27,7 +27,7 @@ type Checkup struct {
 }
 
 // Doctor examines the set-up: the schema, this role's grants, durability, the
-// relays, old transactions and the topics. It changes nothing.
+// relays and their slots, old transactions and the topics. It changes nothing.
 func (a *Admin) Doctor(ctx context.Context, c Checkup) ([]Finding, error) {
 	switch err := a.checkSchema(ctx); {
 	case errors.Is(err, migrations.ErrNotMigrated):
@@ -49,6 +49,11 @@ func (a *Admin) Doctor(ctx context.Context, c Checkup) ([]Finding, error) {
 		return nil, err
 	}
 	found = append(found, a.checkRelays(relays)...)
+	slots, err := a.Slots(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found = append(found, checkSlots(slots)...)
 	if c.Broker == nil {
 		return found, nil
 	}

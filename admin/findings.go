@@ -41,7 +41,7 @@ func (a *Admin) checkRelays(relays []Relay) []Finding {
 }
 
 func (a *Admin) problems(s *Status) []Finding {
-	found := a.checkRelays(s.Relays)
+	found := append(a.checkRelays(s.Relays), checkSlots(s.Slots)...)
 	for _, held := range []struct {
 		reason cursor.Reason
 		by     string

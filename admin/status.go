@@ -27,6 +27,8 @@ type Status struct {
 
 	// Relays are the live replicas.
 	Relays []Relay `json:"relays"`
+	// Slots are the replication slots of those that use the WAL source.
+	Slots []Slot `json:"slots"`
 	// Consumers are those that have something parked or set aside.
 	Consumers []Consumer `json:"consumers"`
 	// Sagas counts the unfinished sagas of each definition.
@@ -59,6 +61,9 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 		return Status{}, err
 	}
 	if s.Relays, err = a.Relays(ctx); err != nil {
+		return Status{}, err
+	}
+	if s.Slots, err = a.Slots(ctx); err != nil {
 		return Status{}, err
 	}
 	if err := a.db.Run(ctx, collect(&s.Consumers, pg.Exec(consumersSQL, countedParked))); err != nil {

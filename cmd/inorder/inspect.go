@@ -46,7 +46,11 @@ func (c doctorCmd) Run(ctx context.Context, s *session, a *admin.Admin) (err err
 	if err != nil {
 		return err
 	}
-	err = s.show(map[string]any{"findings": findings, "topics_checked": checkup.Broker != nil}, func(p *page) {
+	slots, err := a.Slots(ctx)
+	if err != nil {
+		return err
+	}
+	err = s.show(map[string]any{"findings": findings, "slots": slots, "topics_checked": checkup.Broker != nil}, func(p *page) {
 		p.findings(findings)
 		if len(findings) == 0 {
 			p.line("Nothing is amiss.")
@@ -54,6 +58,7 @@ func (c doctorCmd) Run(ctx context.Context, s *session, a *admin.Admin) (err err
 		if checkup.Broker == nil {
 			p.line("Topics were not checked: set KAFKA_BROKERS.")
 		}
+		drawSlots(p, slots)
 	})
 	if err == nil && len(findings) > 0 {
 		return errAmiss

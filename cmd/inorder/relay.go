@@ -11,15 +11,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/relay"
 )
 
 type relayCmd struct {
 	Kafka brokerFlags `embed:"" group:"Kafka"`
 
-	Listen    string     `env:"INORDER_LISTEN" placeholder:"HOST:PORT" help:"Serve /healthz and /readyz here. By default no port is opened."`
+	Listen    string     `env:"INORDER_LISTEN" placeholder:"HOST:PORT" help:"Serve /healthz, /readyz and /metrics here. By default no port is opened."`
 	LogFormat string     `env:"INORDER_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
 	LogLevel  slog.Level `env:"INORDER_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
+
+	Source       string `group:"Tuning" env:"INORDER_SOURCE" placeholder:"poll" help:"How new events are found: poll, or wal for logical replication."`
+	ListenNotify bool   `group:"Tuning" env:"INORDER_LISTEN_NOTIFY" help:"Be woken by appends that notify. It takes a direct connection."`
 
 	Retention      retention     `group:"Tuning" env:"INORDER_RETENTION" placeholder:"7d" help:"How long published events are kept: a duration, or forever."`
 	ReconcileEvery time.Duration `group:"Tuning" env:"INORDER_RECONCILE_EVERY" placeholder:"6h" help:"How often all retained events are compared with the cursors."`
@@ -29,7 +33,7 @@ type relayCmd struct {
 	IdlePoll       time.Duration `group:"Tuning" env:"INORDER_IDLE_POLL" placeholder:"200ms" help:"The longest pause between looks for new events."`
 }
 
-func (c *relayCmd) Run(ctx context.Context, s *session) error {
+func (c *relayCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 	options := &slog.HandlerOptions{Level: c.LogLevel}
 	logger := slog.New(slog.NewTextHandler(s.stderr, options))
 	if c.LogFormat == "json" || s.JSON {
@@ -48,16 +52,26 @@ func (c *relayCmd) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	defer publisher.Close()
-	r, err := relay.New(pool, publisher, relay.Config{
+	config := relay.Config{
 		Schema: s.Schema, Topics: topics, Logger: logger,
+		Source: relay.Source(strings.ToLower(strings.TrimSpace(c.Source))), Listen: c.ListenNotify,
 		MaxInFlight: c.MaxInFlight, AckTimeout: c.AckTimeout, MaxAttempts: c.MaxAttempts, IdlePoll: c.IdlePoll,
 		Retention: time.Duration(c.Retention), ReconcileEvery: c.ReconcileEvery,
-	})
+	}
+	var metrics http.Handler
+	if c.Listen != "" {
+		if config.MeterProvider, metrics, err = newMetrics(a, logger); err != nil {
+			return err
+		}
+	}
+	r, err := relay.New(pool, publisher, config)
 	if err != nil {
 		return err
 	}
 	if c.Listen != "" {
-		stop, err := serve(ctx, c.Listen, probes(r), logger)
+		mux := probes(r)
+		mux.Handle("GET /metrics", metrics)
+		stop, err := serve(ctx, c.Listen, mux, logger)
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -51,6 +52,7 @@ func drawStatus(p *page, s admin.Status) {
 	for _, r := range s.Relays {
 		p.row(r.ID, r.StartedAt, r.Stalled, r.Shards)
 	}
+	drawSlots(p, s.Slots)
 	if len(s.Consumers) > 0 {
 		p.table("CONSUMER", "PARKED", "FAILED", "GAPS", "FORKS", "SET ASIDE")
 	}
@@ -62,5 +64,14 @@ func drawStatus(p *page, s admin.Status) {
 	}
 	for _, c := range s.Sagas {
 		p.row(c.Definition, c.Running, c.Compensating, c.Stuck, c.Overdue)
+	}
+}
+
+func drawSlots(p *page, slots []admin.Slot) {
+	if len(slots) > 0 {
+		p.table("SLOT", "WAL RETAINED")
+	}
+	for _, slot := range slots {
+		p.row(slot.Name, fmt.Sprintf("%.1f MiB", float64(slot.RetainedBytes)/(1<<20)))
 	}
 }
