@@ -1,0 +1,66 @@
+package ui
+
+import (
+	"html"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/internal/testharness"
+)
+
+func TestMain(m *testing.M) { testharness.Main(m) }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func open(t testing.TB, pool *pgxpool.Pool, config Config) http.Handler {
+	t.Helper()
+	page, err := New(pool, config)
+	must(t, err)
+	return page
+}
+
+func get(page http.Handler, query string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	page.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/"+query, nil))
+	return w
+}
+
+// await returns the page's source once, with its entities decoded, it has all the texts.
+func await(t testing.TB, page http.Handler, query string, texts ...string) (source string) {
+	t.Helper()
+	missing := ""
+	defer func() {
+		if missing != "" {
+			t.Logf("%q is missing from:\n%s", missing, source)
+		}
+	}()
+	testharness.Eventually(t, "the page", func() bool {
+		source = get(page, query).Body.String()
+		for _, missing = range texts {
+			if !strings.Contains(html.UnescapeString(source), missing) {
+				return false
+			}
+		}
+		missing = ""
+		return true
+	})
+	return source
+}
+
+func refute(t *testing.T, source string, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if strings.Contains(source, text) {
+			t.Errorf("%q is in:\n%s", text, source)
+		}
+	}
+}
