@@ -7,7 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/inordertest"
@@ -47,4 +50,31 @@ func TestEventsAreCountedByWhatBecameOfThem(t *testing.T) {
 		}
 	}
 	metrics.Await(2, "inorder_consumer_handler_duration_seconds_count")
+}
+
+func TestABatchLinksToTheTracesOfItsEvents(t *testing.T) {
+	f, spans := setUp(t), tracetest.NewInMemoryExporter()
+	config := consumer.Config{TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSyncer(spans))}
+	var batches, events int
+	f.deliverBacklog(config, func(_ context.Context, _ pgx.Tx, batch []outbox.Event) error {
+		batches, events = batches+1, events+len(batch)
+		return nil
+	}, func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			if msg.Metadata[outbox.HeaderEventType] != "Blocker" {
+				msg.Metadata["traceparent"] = "00-00000000000000000000000000000001-0000000000000002-01"
+			}
+			return next(msg)
+		}
+	})
+
+	var tied int
+	for _, span := range spans.GetSpans() {
+		if tied += len(span.Links); span.Parent.IsValid() {
+			tied++ // a batch of one
+		}
+	}
+	equal(t, "spans", batches, len(spans.GetSpans()))
+	equal(t, "events tied to a span", events, tied)
+	equal(t, "some batch had several", true, batches < events)
 }
