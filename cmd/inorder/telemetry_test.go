@@ -40,7 +40,8 @@ func TestRelayOnTheWALServesMetricsAndShowsItsSlot(t *testing.T) {
 		`inorder_relay_attempts_total{outcome="confirmed",schema="S"} 1`, `inorder_wal_retained_bytes{schema="S"} `,
 	} {
 		testharness.Eventually(t, line, func() bool {
-			response := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+"/metrics", nil))))
+			response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address+"/metrics", nil)))
+			equal(f, "GET /metrics", nil, err)
 			defer response.Body.Close()
 			return strings.Contains(string(must(io.ReadAll(response.Body))), strings.Replace(line, "S", f.db.Schema, 1))
 		})
