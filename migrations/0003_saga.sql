@@ -82,6 +82,12 @@ BEGIN
     RETURN holder;
 END $$;
 
+CREATE FUNCTION inorder.saga_get(saga_id text) RETURNS SETOF inorder.sagas
+LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM inorder.sagas WHERE id = saga_id;
+END $$;
+
 -- Locks the saga that has been due for longest, of the first definition that has one.
 CREATE FUNCTION inorder.saga_claim(definitions text[], shapes bigint[]) RETURNS SETOF inorder.sagas
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$

@@ -29,7 +29,9 @@ func BenchmarkFourLocalSteps(b *testing.B) {
 		}})
 	}
 	d, db := saga.Define("job", four...), newDB(b)
-	e := must(saga.NewEngine(db.Pool, saga.Config{Schema: db.Schema}, d))
+	var sent tally
+	pool := poolOf(b, db, 32, 0, func(c *pgx.ConnConfig) { c.Tracer = &sent })
+	e := must(saga.NewEngine(pool, saga.Config{Schema: db.Schema}, d))
 	background(b, e.Run)
 
 	b.ResetTimer()
@@ -39,7 +41,7 @@ func BenchmarkFourLocalSteps(b *testing.B) {
 		callers.Go(func() {
 			for n := next.Add(1); n <= int64(b.N); n = next.Add(1) {
 				id := fmt.Sprintf("order-%09d", n)
-				start(b, db.Pool, e.Client, d, id, job{})
+				start(b, pool, e.Client, d, id, job{})
 				await(b, e.Client, id, saga.Completed)
 			}
 		})
@@ -47,9 +49,32 @@ func BenchmarkFourLocalSteps(b *testing.B) {
 	callers.Wait()
 	b.StopTimer()
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "sagas/s")
+	b.ReportMetric(float64(sent.trips.Load())/float64(b.N), "trips/op")
+	b.ReportMetric(float64(sent.statements.Load())/float64(b.N), "statements/op")
 	equal(b, column[int](b, db.Pool, `SELECT count(*) FROM effects UNION ALL SELECT count(*) FROM events`), []int{4 * b.N, 4 * b.N})
 	reportSizes(b, db, b.N, "sagas", "saga_history")
 }
+
+// tally counts what a pool sends.
+type tally struct{ trips, statements atomic.Int64 }
+
+func (t *tally) add(ctx context.Context, statements int) context.Context {
+	t.trips.Add(1)
+	t.statements.Add(int64(statements))
+	return ctx
+}
+
+func (t *tally) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	return t.add(ctx, 1)
+}
+
+func (t *tally) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	return t.add(ctx, data.Batch.Len())
+}
+
+func (*tally) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData)     {}
+func (*tally) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
+func (*tally) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)     {}
 
 // BenchmarkIdlePoll is one look for work beside 1,000,000 waiting sagas.
 func BenchmarkIdlePoll(b *testing.B) {

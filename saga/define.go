@@ -53,7 +53,9 @@ func Define[S any](name string, steps ...Step[S]) *Definition[S] {
 func (d *Definition[S]) Name() string { return engine.PlanOf(d).Name }
 
 // Retry says how often a step, and likewise its undo, is attempted. The zero
-// value makes ten attempts over about four minutes.
+// value makes ten attempts over about four minutes. The undo of an [External] or
+// a [Remote] step gets at least that: the outage that made the saga give up on
+// the action is likely to meet the undo too.
 type Retry struct {
 	// Attempts counts the first one too. The default is 10.
 	Attempts int
@@ -61,6 +63,22 @@ type Retry struct {
 	Delay time.Duration
 	// MaxDelay is where the doubling stops. The default is a minute, or Delay if that is longer.
 	MaxDelay time.Duration
+}
+
+var defaultRetry = Retry{Attempts: 10, Delay: time.Second, MaxDelay: time.Minute}
+
+func (r Retry) atLeastDefault() Retry {
+	delay := max(r.Delay, defaultRetry.Delay)
+	return Retry{max(r.Attempts, defaultRetry.Attempts), delay, max(cmp.Or(r.MaxDelay, delay), defaultRetry.MaxDelay)}
+}
+
+func (r Retry) compile() flow.Retry {
+	first := cmp.Or(r.Delay, defaultRetry.Delay)
+	longest := cmp.Or(r.MaxDelay, max(first, defaultRetry.MaxDelay))
+	return flow.Retry{
+		Attempts: cmp.Or(r.Attempts, defaultRetry.Attempts),
+		Backoff:  func(failures int) time.Duration { return retry.Delay(failures, first, longest) },
+	}
 }
 
 var isName = regexp.MustCompile(`^[\pL\pN][\pL\pN _.-]{0,59}$`).MatchString
@@ -119,10 +137,10 @@ func add[S any](c *compiler, step flow.Step, when func(S) bool, policy Retry, co
 	c.need(step.Timeout <= 100*365*24*time.Hour, step.Name, "its time is over 100 years")
 	c.need(policy.Attempts >= 0 && policy.Delay >= 0 && policy.MaxDelay >= 0, step.Name, "Retry has a negative field")
 
-	first := cmp.Or(policy.Delay, time.Second)
-	longest := cmp.Or(policy.MaxDelay, max(first, time.Minute))
-	step.Attempts, step.Sends = cmp.Or(policy.Attempts, 10), cmp.Or(policy.Attempts, 1)
-	step.Backoff = func(failures int) time.Duration { return retry.Delay(failures, first, longest) }
+	step.Retry, step.UndoRetry, step.Sends = policy.compile(), policy.compile(), cmp.Or(policy.Attempts, 1)
+	if step.Kind == flow.External || step.Kind == flow.Remote {
+		step.UndoRetry = policy.atLeastDefault().compile()
+	}
 	if when != nil {
 		code.When = reading(func(s S) (bool, error) { return when(s), nil })
 	}

@@ -145,3 +145,12 @@ func TestIDOfAnotherKindOfSagaIsAnError(t *testing.T) {
 	_, err := refund.Get(t.Context(), r.Client, "1")
 	is(t, err, saga.ErrIDTaken)
 }
+
+func TestNilDefinitionIsAnError(t *testing.T) {
+	t.Parallel()
+	pool := newDB(t).Pool
+	for _, d := range []saga.AnyDefinition{nil, (*saga.Definition[job])(nil)} {
+		_, err := saga.NewEngine(pool, saga.Config{}, d)
+		equal(t, fmt.Sprint(err), "saga: a definition is nil")
+	}
+}

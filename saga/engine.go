@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -94,6 +95,9 @@ func plansOf(definitions []AnyDefinition) (plans []*engine.Plan, err error) {
 		return nil, errors.New("saga: an engine needs a definition")
 	}
 	for _, definition := range definitions {
+		if definition == nil || reflect.ValueOf(definition).IsZero() {
+			return nil, errors.New("saga: a definition is nil")
+		}
 		plan := engine.PlanOf(definition)
 		for _, other := range plans {
 			if other.Name == plan.Name && other.Shape == plan.Shape {

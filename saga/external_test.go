@@ -166,3 +166,30 @@ func TestHungServiceHoldsNoConnectionAndOnlyItsOwnStep(t *testing.T) {
 	}
 	equal(t, []int32{inFlight, calls.Load()}, []int32{3, 8})
 }
+
+func TestShortPolicyForACallLeavesItsUndoTheDefaultOne(t *testing.T) {
+	t.Parallel()
+	r := runner(t, saga.External[job]{
+		Name: "pay", Retry: saga.Retry{Attempts: 1, Delay: time.Millisecond, MaxDelay: time.Millisecond},
+		Do:   saga.Invoke(func(context.Context, saga.Attempt, job) (string, error) { return "", nil }, nil),
+		Undo: func(context.Context, saga.Attempt, job) error { return errBroken },
+	}, refusal)
+	began := r.Now()
+	r.Start("1", job{})
+	equal(t, r.Finish("1").Active, []saga.ActiveStep{{Step: "pay", Undo: true, Stuck: true, Failures: 10, LastError: "broken"}})
+	if tried := r.Now().Sub(began); tried < 3*time.Minute {
+		t.Errorf("the undo was given up after %s", tried)
+	}
+}
+
+func TestCallThatRunsOutOfTimeReadsLikeOneThatIsNeverHeardFrom(t *testing.T) {
+	t.Parallel()
+	r := runner(t, saga.External[job]{
+		Name: "pay", Timeout: time.Millisecond, Retry: saga.Retry{Attempts: 1},
+		Do: saga.Invoke(func(ctx context.Context, _ saga.Attempt, _ job) (string, error) {
+			<-ctx.Done()
+			return "", ctx.Err()
+		}, nil),
+	})
+	equal(t, r.Start("1", job{}).Cause.String(), "pay timed out: no answer within 1ms")
+}

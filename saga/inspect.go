@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,11 +19,11 @@ import (
 
 const infoColumns = `id, definition, status, committed, started_at, finished_at, progress`
 
-func scanInfo(rows pgx.Rows, more ...any) (info Info, err error) {
+func scanInfo(row pgx.Row, more ...any) (info Info, err error) {
 	var finished *time.Time
 	var progress string
 	columns := []any{&info.ID, &info.Definition, &info.Status, &info.PastNoReturn, &info.StartedAt, &finished, &progress}
-	if err := rows.Scan(append(columns, more...)...); err != nil {
+	if err := row.Scan(append(columns, more...)...); err != nil {
 		return info, err
 	}
 	if finished != nil {
@@ -48,13 +49,18 @@ func (c *Client) readOne(ctx context.Context, id, sql string, row func(pgx.Rows)
 
 // Get returns a saga as it was last committed.
 func (c *Client) Get(ctx context.Context, id string) (saga RawSaga, err error) {
-	err = c.readOne(ctx, id, `SELECT `+infoColumns+`, state FROM inorder.sagas WHERE id = $1::text`, func(rows pgx.Rows) (err error) {
-		var state string
-		saga.Info, err = scanInfo(rows, &state)
-		saga.State = json.RawMessage(state)
-		return err
-	})
-	return saga, err
+	var state string
+	err = pgx.ErrNoRows
+	if wire.IsID(id) {
+		// One statement, with no transaction around it, since Wait polls with this.
+		const get = `SELECT ` + infoColumns + `, state FROM inorder.saga_get($1::text)`
+		saga.Info, err = scanInfo(c.db.Pool.QueryRow(ctx, c.db.Schema.SQL(get), id), &state)
+	}
+	if errors.Is(err, pgx.ErrNoRows) {
+		return RawSaga{}, fmt.Errorf("%w: %.80q", ErrNotFound, id)
+	}
+	saga.State = json.RawMessage(state)
+	return saga, c.db.Schema.Explain(err)
 }
 
 // Wait returns a saga once it is [Completed], [Compensated] or [Stuck]; look at

@@ -79,3 +79,14 @@ func TestGroupHasATimeoutAndAnUndoOfItsOwn(t *testing.T) {
 	wantEffects(t, r.Pool, "slow", "a", "-a")
 	wantEffects(t, r.Pool, "quick", "a", "-both", "-a")
 }
+
+func TestNestingCannotMultiplyBranchesWithoutBound(t *testing.T) {
+	t.Parallel()
+	r := runner(t, saga.Each[job, string]{Name: "outer", Of: job.items, Steps: []saga.Step[string]{
+		saga.Each[string, int]{Name: "inner", Of: func(string) []int { return make([]int, 1000) }, Steps: []saga.Step[int]{
+			saga.Wait[int]{Name: "nap", Sleep: day},
+		}},
+	}})
+	s := r.Start("1", job{Items: make([]string, 3)})
+	equal(t, s.Cause.String(), "inner[2] refused: 3003 branches in one saga; the limit is 3000")
+}

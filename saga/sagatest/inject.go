@@ -63,7 +63,7 @@ func troubled(action engine.Action, step *flow.Step, now func() trouble) engine.
 	case action.Local != nil:
 		action.Local = func(ctx context.Context, tx engine.Tx, state []byte) ([]byte, error) {
 			state, err := sound.Local(ctx, tx, state)
-			if trouble := now(); err == nil && (trouble != duplicated || tx.Attempt.Number == 1 && step.Attempts > 1) {
+			if trouble := now(); err == nil && (trouble != duplicated || tx.Attempt.Number == 1 && step.Retry.Attempts > 1) {
 				err = errorOf[trouble]
 			}
 			return state, err

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/saga/internal/flow"
 )
 
 // row is a locked saga.
@@ -16,6 +18,8 @@ type row struct {
 	state, progress          string
 	inbox                    []string
 	due, now                 time.Time
+	// decoded is progress, if this worker has just written it.
+	decoded *flow.Progress
 	// asked is this process's time before the lock, and so before now.
 	asked time.Time
 }

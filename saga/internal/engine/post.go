@@ -69,6 +69,9 @@ func (e *Engine) call(ctx context.Context, c call) {
 		c.result.Body = nil
 		c.result.Outcome, c.result.Detail = outcome(err)
 	}
+	if c.result.Outcome == flow.TimedOut && !time.Now().Before(c.deadline) {
+		c.result.Detail = flow.NoAnswer(c.timeout) // As if the saga had been first to notice.
+	}
 
 	var problem string
 	post := Post(c.attempt.SagaID, c.instance, c.result, &problem)

@@ -67,7 +67,9 @@ func (t *turn) take(ctx context.Context) (next *row, err error) {
 func (t *turn) load() (err error) {
 	t.plan, t.state = t.planOf(t.row.definition, t.row.shape), []byte(t.row.state)
 	var progress flow.Progress
-	if err := json.Unmarshal([]byte(t.row.progress), &progress); err != nil {
+	if t.row.decoded != nil {
+		progress = *t.row.decoded
+	} else if err := json.Unmarshal([]byte(t.row.progress), &progress); err != nil {
 		return fmt.Errorf("decode progress: %w", err)
 	}
 	if t.saga, err = flow.Load(t.plan.Steps, progress, t.row.instance, t.row.now); err != nil {
@@ -127,6 +129,9 @@ func (t *turn) commit(ctx context.Context) (next *row, err error) {
 	}
 	if err := t.tx.SendBatch(ctx, &batch).Close(); err != nil {
 		return nil, err
+	}
+	if next != nil && next.id == t.row.id && next.progress == string(progress) {
+		next.decoded = &t.saga.Progress
 	}
 	t.report(ctx, status)
 	return next, nil

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"strconv"
 	"time"
 )
 
@@ -97,6 +98,9 @@ type Branch struct {
 	// same element, whatever later steps do to the slice.
 	Item   json.RawMessage `json:"item,omitempty"`
 	Frames []*Frame        `json:"steps,omitempty"`
+
+	// suffix follows the names in an Each's branch. It is kept because every move visits every branch.
+	suffix string
 }
 
 // All yields every frame, each before those of its branches.
@@ -147,7 +151,10 @@ type sequence struct {
 func (q sequence) branch(f *Frame, i int) sequence {
 	b := f.Branches[i]
 	if f.Step.Kind == Each {
-		return sequence{f.Step.Branches[0], &b.Frames, fmt.Sprintf("%s[%d]", q.suffix, i), b}
+		if b.suffix == "" {
+			b.suffix = q.suffix + "[" + strconv.Itoa(i) + "]"
+		}
+		return sequence{f.Step.Branches[0], &b.Frames, b.suffix, b}
 	}
 	return sequence{f.Step.Branches[i], &b.Frames, q.suffix, q.owner}
 }

@@ -120,10 +120,13 @@ func (f *Frame) answer(answer json.RawMessage) {
 
 // takeSignal gives f the oldest signal that it waits for, if that came in time.
 func (s *Saga) takeSignal(f *Frame) bool {
+	if f.Step.Signal == "" || s.Cause != nil {
+		return false
+	}
 	i := slices.IndexFunc(s.Signals, func(m Message) bool {
 		return m.Name == f.Step.Signal && (f.Stuck || !m.At.After(f.Due) || s.Committed && !f.Step.Lapses)
 	})
-	if i < 0 || s.Cause != nil {
+	if i < 0 {
 		return false
 	}
 	f.Deadline = f.Due

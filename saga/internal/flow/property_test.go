@@ -15,6 +15,13 @@ import (
 
 var signals = []string{"a", "b"}
 
+func drawRetry(t *rapid.T) flow.Retry {
+	return flow.Retry{
+		Attempts: rapid.IntRange(1, 3).Draw(t, "attempts"),
+		Backoff:  func(failures int) time.Duration { return time.Duration(failures) * time.Second },
+	}
+}
+
 func drawSteps(t *rapid.T, depth int, count *int) (steps []*flow.Step) {
 	kinds := []flow.Kind{flow.Local, flow.Remote, flow.External, flow.Wait}
 	if depth < 2 {
@@ -26,8 +33,7 @@ func drawSteps(t *rapid.T, depth int, count *int) (steps []*flow.Step) {
 			// The name's length decides how many elements an Each has.
 			Name: fmt.Sprint("s", *count, strings.Repeat("_", rapid.IntRange(0, 3).Draw(t, "width"))),
 			Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), Timeout: time.Duration(rapid.IntRange(1, 9).Draw(t, "timeout")) * time.Second,
-			Attempts: rapid.IntRange(1, 3).Draw(t, "attempts"), Sends: rapid.IntRange(1, 2).Draw(t, "sends"),
-			Backoff: func(failures int) time.Duration { return time.Duration(failures) * time.Second },
+			Retry: drawRetry(t), UndoRetry: drawRetry(t), Sends: rapid.IntRange(1, 2).Draw(t, "sends"),
 		}
 		switch step.Kind {
 		case flow.Parallel:

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 )
 
@@ -83,12 +84,23 @@ func (s *Saga) Await(f *Frame, until time.Time) {
 	f.Phase, f.Begun, f.Due, f.Postponed = Waiting, true, until, 0
 }
 
+// maxBranches bounds a saga's progress, which nested steps would multiply.
+const maxBranches = 3000
+
 // Fork reports that a Parallel begins, or an Each with these items.
 func (s *Saga) Fork(f *Frame, items []json.RawMessage) {
-	s.log(f, Started, "")
 	if f.Step.Kind == Parallel {
 		items = make([]json.RawMessage, len(f.Step.Branches))
 	}
+	branches := len(items)
+	for other := range s.All() {
+		branches += len(other.Branches)
+	}
+	if branches > maxBranches {
+		s.Fail(f, Refused, fmt.Sprintf("%d branches in one saga; the limit is %d", branches, maxBranches))
+		return
+	}
+	s.log(f, Started, "")
 	f.Phase, f.Due, f.Failures = Open, time.Time{}, 0
 	if f.Step.Timeout > 0 {
 		f.Due = s.Now.Add(f.Step.Timeout)
@@ -108,7 +120,10 @@ func (s *Saga) Reject(f *Frame, detail string) {
 
 // Fail reports an attempt that came to nothing: Refused, Failed or TimedOut.
 func (s *Saga) Fail(f *Frame, how Event, detail string) {
-	attempts := f.Step.Attempts
+	retry := f.Step.Retry
+	if f.Undoing {
+		retry = f.Step.UndoRetry
+	}
 	switch kind := f.Step.Kind; {
 	case f.Phase == Waiting && kind == External && how != Refused && !f.Undoing:
 		f.Effect, f.Quiet = Maybe, f.Due
@@ -119,15 +134,15 @@ func (s *Saga) Fail(f *Frame, how Event, detail string) {
 			f.Effect = None
 		}
 	case f.Phase == Waiting && kind == Remote:
-		attempts = f.Step.Sends
+		retry.Attempts = f.Step.Sends
 	case f.Phase == Waiting && kind == Wait, f.Phase == Open:
-		attempts = 1
+		retry.Attempts = 1
 	}
 	f.Failure = s.log(f, how, detail)
 	f.Failures++
 
 	mayTurnBack := !f.Undoing && !s.Committed
-	spent := f.Failures >= attempts
+	spent := f.Failures >= retry.Attempts
 	if mayTurnBack && (spent || how == Refused) {
 		if s.Cause == nil {
 			s.Cause = f.Failure
@@ -147,7 +162,7 @@ func (s *Saga) Fail(f *Frame, how Event, detail string) {
 	default:
 		f.Phase, f.Answer = Ready, nil
 	}
-	f.Due = s.Now.Add(f.Step.Backoff(f.Failures))
+	f.Due = s.Now.Add(retry.Backoff(f.Failures))
 }
 
 func (s *Saga) timeOut(f *Frame) {
@@ -159,6 +174,6 @@ func (s *Saga) timeOut(f *Frame) {
 	case f.Step.Kind == Wait:
 		s.Fail(f, TimedOut, "no signal "+f.Step.Signal+" within "+f.Step.Timeout.String())
 	default:
-		s.Fail(f, TimedOut, "no answer within "+f.Step.Timeout.String())
+		s.Fail(f, TimedOut, NoAnswer(f.Step.Timeout))
 	}
 }

@@ -21,14 +21,13 @@ const (
 
 // Step is what decisions need to know of a step's definition.
 type Step struct {
-	Name     string
-	Kind     Kind
-	Undoable bool
-	Timeout  time.Duration
-	// Attempts bounds failures in a row; Sends, those that are a Remote's timeouts.
-	Attempts, Sends int
-	// Backoff returns the delay after so many failures.
-	Backoff func(failures int) time.Duration
+	Name             string
+	Kind             Kind
+	Undoable         bool
+	Timeout          time.Duration
+	Retry, UndoRetry Retry
+	// Sends stands in for Retry.Attempts when a Remote times out.
+	Sends int
 	// Signal is what a Wait waits for, if not only for time to pass.
 	Signal string
 	// Lapses means that the end of a Wait's time is an answer, not a timeout.
@@ -36,6 +35,17 @@ type Step struct {
 	// Branches are a Parallel's sequences, or the one that an Each repeats.
 	Branches [][]*Step
 }
+
+// Retry is the policy for one direction of a step.
+type Retry struct {
+	// Attempts bounds failures in a row.
+	Attempts int
+	// Backoff returns the delay after so many failures.
+	Backoff func(failures int) time.Duration
+}
+
+// NoAnswer is the detail of a command or a call that timed out.
+func NoAnswer(timeout time.Duration) string { return "no answer within " + timeout.String() }
 
 // DefaultWorkTimeout bounds an author's function where its step does not.
 const DefaultWorkTimeout = 30 * time.Second
