@@ -94,6 +94,9 @@ func (d drawing) sequence(steps []saga.StepInfo, suffix string) []node {
 				n.Lanes = append(n.Lanes, d.sequence(branch, suffix))
 			}
 		}
+		if n.Lanes != nil && n.Tone == "good" && d.info.Cause.Event != "" {
+			n.Tone = "off" // Its branches say how far the undoing has come.
+		}
 		nodes[i] = n
 	}
 	return nodes

@@ -50,8 +50,8 @@ func TestRateCountsEachEventOnceWhenItCommits(t *testing.T) {
 
 func TestPlotLeavesAHoleWhereNobodyLooked(t *testing.T) {
 	start := time.Now()
-	at := func(second time.Duration, backlog float64, follows bool) sample {
-		return sample{at: start.Add(second * time.Second), backlog: backlog, follows: follows}
+	at := func(second int, backlog float64, follows bool) sample {
+		return sample{at: start.Add(time.Duration(second) * time.Second), backlog: backlog, follows: follows}
 	}
 	tr := trend{samples: []sample{at(0, 0, false), at(6, 150, true), at(42, 100, false), at(48, 50, true)}}
 	p := tr.plots(true)[0]
