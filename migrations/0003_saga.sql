@@ -13,6 +13,8 @@ CREATE TABLE inorder.sagas (
     started_at  timestamptz NOT NULL,
     -- When an engine should next look. NULL while only a message can move the saga.
     due_at      timestamptz,
+    -- Since when engines have been putting off work that is due, which moves due_at on.
+    stalled_at  timestamptz,
     finished_at timestamptz,
     -- A hash of the outline. An engine takes only sagas of the shapes that it knows.
     shape       bigint      NOT NULL,
@@ -113,7 +115,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION inorder.saga_save(saga_id text, new_status text, new_state text, new_progress text, new_committed boolean,
-                                  new_due_at timestamptz, messages_seen integer, log text) RETURNS void
+                                  new_due_at timestamptz, stalled boolean, messages_seen integer, log text) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     moment timestamptz := inorder.saga_now();
@@ -122,6 +124,7 @@ BEGIN
     UPDATE inorder.sagas SET
         status = new_status, state = coalesce(new_state, state), progress = new_progress, committed = new_committed,
         revision = revision + 1, inbox = '{}', due_at = new_due_at,
+        stalled_at = CASE WHEN stalled THEN coalesce(stalled_at, moment) END,
         finished_at = CASE WHEN new_status IN ('completed', 'compensated') THEN moment END
     WHERE id = saga_id AND cardinality(inbox) = messages_seen
     RETURNING revision INTO saved;

@@ -222,3 +222,16 @@ func TestSagaLockedByAFrozenReplicaIsTakenOver(t *testing.T) {
 	stop()
 	wantEffects(t, db.Pool, "1", "a")
 }
+
+func TestSagaThatCannotBeAdvancedIsOverdue(t *testing.T) {
+	t.Parallel()
+	r := runner(t, saga.Wait[job]{Name: "nap", Sleep: time.Second}, waiting("wait"))
+	r.Start("1", job{})
+	exec(t, r.Pool, `UPDATE sagas SET inbox = '{unreadable}'`)
+	r.Advance(70 * time.Second)
+	equal(t, must(r.Client.InFlight(t.Context())), []saga.Count{{Definition: "job.v1", Running: 1, Overdue: 1}})
+
+	exec(t, r.Pool, `UPDATE sagas SET inbox = '{}'`)
+	r.Advance(10 * time.Second)
+	equal(t, must(r.Client.InFlight(t.Context())), []saga.Count{{Definition: "job.v1", Running: 1}})
+}

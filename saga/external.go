@@ -27,7 +27,8 @@ type External[S any] struct {
 	When func(S) bool
 	// Timeout bounds each call, through its context. The default is 30 seconds.
 	Timeout time.Duration
-	Retry   Retry
+	// Retry is for Do. Undo gets the same, but at least the default.
+	Retry Retry
 }
 
 // ExternalCall is what [Invoke] returns.

@@ -193,3 +193,23 @@ func TestCallThatRunsOutOfTimeReadsLikeOneThatIsNeverHeardFrom(t *testing.T) {
 	})
 	equal(t, r.Start("1", job{}).Cause.String(), "pay timed out: no answer within 1ms")
 }
+
+func TestSagaThatFindsNoRoomForItsCallIsOverdue(t *testing.T) {
+	t.Parallel()
+	call, pay := newSlowCall(t, time.Hour, 1)
+	d, db := saga.Define[job]("job", pay), newDB(t)
+	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema, MaxCalls: 1}, d)
+	background(t, e.Run)
+	start(t, db.Pool, e.Client, d, "hung", job{})
+	<-call.began
+	start(t, db.Pool, e.Client, d, "next", job{})
+	awaitStep(t, e.Client, "next", "pay")
+	skip(t, db, "30 minutes")
+	testharness.Eventually(t, "it is put off again", func() bool {
+		return column[bool](t, db.Pool, `SELECT due_at > now() + '20 minutes' FROM sagas WHERE id = 'next'`)[0]
+	})
+	equal(t, must(e.InFlight(t.Context())), []saga.Count{{Definition: "job", Running: 2, Overdue: 1}})
+
+	close(call.proceed)
+	await(t, e.Client, "next", saga.Completed)
+}

@@ -143,7 +143,8 @@ type Count struct {
 	Compensating int    `json:"compensating"`
 	Stuck        int    `json:"stuck"`
 	// Overdue is how many of them have had work due for over a minute. Engines are
-	// behind, or none that is running knows their definition.
+	// behind, or have no room for their calls, or cannot save them, or none that is
+	// running knows their definition.
 	Overdue int `json:"overdue"`
 }
 
@@ -151,7 +152,8 @@ type Count struct {
 // and that no replica starts any more, has drained and can be removed.
 func (c *Client) InFlight(ctx context.Context) (counts []Count, err error) {
 	const sql = `SELECT definition, count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'compensating'),
-			count(*) FILTER (WHERE status = 'stuck'), count(*) FILTER (WHERE due_at < (SELECT inorder.saga_now() - interval '1 minute'))
+			count(*) FILTER (WHERE status = 'stuck'),
+			count(*) FILTER (WHERE least(due_at, stalled_at) < (SELECT inorder.saga_now() - interval '1 minute'))
 		FROM inorder.sagas WHERE finished_at IS NULL GROUP BY definition ORDER BY definition`
 	err = c.db.Run(ctx, pg.Exec(sql).Each(func(rows pgx.Rows) error {
 		count, err := pgx.RowToStructByPos[Count](rows)

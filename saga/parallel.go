@@ -54,7 +54,8 @@ func (p Parallel[S]) group(c *compiler, kind flow.Kind, do engine.Action) *flow.
 // element, which its undo sees too.
 type Each[S, E any] struct {
 	Name string
-	// Of returns the elements. More than 1,000 turn the saga back.
+	// Of returns the elements. More than 1,000, or 4 MB of JSON, turn the saga
+	// back, as do more than 3,000 branches in the whole saga.
 	Of    func(S) []E
 	Steps []Step[E]
 	// Collect, if set, gets the elements as the branches left them, once all have ended.
@@ -67,8 +68,11 @@ type Each[S, E any] struct {
 	Retry   Retry
 }
 
-// maxElements bounds the row that a saga rewrites at each step.
-const maxElements = 1000
+// These bound the row that a saga rewrites at each step.
+const (
+	maxElements      = 1000
+	maxElementsBytes = 4 * state.MaxBytes
+)
 
 func (e Each[S, E]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(e.Of != nil, e.Name, "Of is missing")
@@ -79,8 +83,11 @@ func (e Each[S, E]) compile(c *compiler, _ *S) *flow.Step {
 			return nil, Refuse("%d elements; the limit is %d", len(elements), maxElements)
 		}
 		items = make([]json.RawMessage, len(elements))
-		for i := 0; i < len(items) && err == nil; i++ {
+		for i, size := 0, 0; i < len(items) && err == nil; i++ {
 			items[i], err = state.Encode(elements[i])
+			if size += len(items[i]); size > maxElementsBytes {
+				return nil, Refuse("the elements are over %d bytes of JSON, which is the limit", maxElementsBytes)
+			}
 		}
 		return items, err
 	})}

@@ -90,3 +90,10 @@ func TestNestingCannotMultiplyBranchesWithoutBound(t *testing.T) {
 	s := r.Start("1", job{Items: make([]string, 3)})
 	equal(t, s.Cause.String(), "inner[2] refused: 3003 branches in one saga; the limit is 3000")
 }
+
+func TestElementsAreBoundedInBytesToo(t *testing.T) {
+	t.Parallel()
+	copies := func(job) []string { return slices.Repeat([]string{strings.Repeat("x", 899_998)}, 5) }
+	r := runner(t, saga.Each[job, string]{Name: "items", Of: copies, Steps: []saga.Step[string]{saga.Wait[string]{Name: "nap", Sleep: day}}})
+	equal(t, r.Start("1", job{}).Cause.String(), "items refused: the elements are over 4000000 bytes of JSON, which is the limit")
+}

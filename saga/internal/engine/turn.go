@@ -86,7 +86,7 @@ func (t *turn) load() (err error) {
 }
 
 const saveSQL = `SELECT inorder.saga_save($1::text, $2::text, nullif($3::text, ''), $4::text, $5::boolean,
-	CASE WHEN $6::boolean THEN $7::timestamptz END, $8::integer, nullif($9::text, 'null'))`
+	CASE WHEN $6::boolean THEN $7::timestamptz END, $8::boolean, $9::integer, nullif($10::text, 'null'))`
 
 func (t *turn) commit(ctx context.Context) (next *row, err error) {
 	var batch pgx.Batch
@@ -119,7 +119,7 @@ func (t *turn) commit(ctx context.Context) (next *row, err error) {
 		due = due.Add(time.Microsecond - 1).Truncate(time.Microsecond) // The column must not round it down.
 	}
 	batch.Queue(t.db.Schema.SQL(saveSQL), t.row.id, string(status), state, string(progress), t.saga.Committed,
-		wakes, due, len(t.row.inbox), string(log))
+		wakes, due, t.saga.Stalled(), len(t.row.inbox), string(log))
 	// The chained transaction keeps pgx.Tx truthful, and is what the next turn runs in.
 	batch.Queue(`COMMIT AND CHAIN`)
 	if more && t.mayGoOn {

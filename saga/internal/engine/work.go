@@ -93,7 +93,8 @@ func (w *worker) salvage(ctx context.Context, broken *turn, cause error) error {
 	// No step is to blame. Move the saga back, or it would be first in line for ever.
 	ctx, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
-	const postpone = `UPDATE inorder.sagas SET due_at = inorder.saga_now() + interval '5 seconds' WHERE id = $1::text AND due_at IS NOT NULL`
+	const postpone = `UPDATE inorder.sagas SET due_at = inorder.saga_now() + interval '5 seconds',
+		stalled_at = coalesce(stalled_at, inorder.saga_now()) WHERE id = $1::text AND due_at IS NOT NULL`
 	if err := w.db.Run(ctx, pg.Exec(postpone, id)); err != nil {
 		return errors.Join(cause, err)
 	}

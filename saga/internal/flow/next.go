@@ -163,3 +163,13 @@ func (s *Saga) Wake() (at time.Time, ok bool) {
 	}
 	return at, ok
 }
+
+// Stalled reports whether a call is waiting for room.
+func (s *Saga) Stalled() bool {
+	for f := range s.All() {
+		if f.Postponed > 0 {
+			return true
+		}
+	}
+	return false
+}
