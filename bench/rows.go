@@ -33,6 +33,8 @@ var (
 
 	// us is a relay with no settings.
 	us = ours.Relay(relay.Config{})
+	// usOnWAL has a server of its own, with wal_level=logical.
+	usOnWAL = ours.Relay(relay.Config{Source: relay.WAL})
 )
 
 func allRows(runs int) []row {
@@ -135,11 +137,25 @@ func liveRows(runs int) []row {
 			report.Figure(rig.Swept, "inorder"), report.Figure(rig.Swept, "textbook"),
 		},
 	}, {
+		name:    "sources",
+		title:   "the same for 4 s without the sweep, with the other ways of finding events",
+		brokers: fake,
+		sides: []side{
+			{"polling", rig.Sustain(us, 4*time.Second, ours.RowsSQL)},
+			{"NOTIFY", rig.Sustain(ours.Relay(relay.Config{Listen: true}), 4*time.Second, ours.RowsSQL)},
+			{"WAL source", rig.Sustain(usOnWAL, 4*time.Second, ours.RowsSQL)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Rate, "NOTIFY", "polling").AtLeast(0.95),
+			report.Ratio(rig.Rate, "WAL source", "polling"),
+		},
+	}, {
 		name:    "latency",
 		title:   "from commit until a consumer has the event, at 5,000 events/s in an open loop, 5 events a transaction",
 		brokers: both,
 		sides: []side{
 			{"inorder", latency(us).Measure},
+			{"WAL source", latency(usOnWAL).Measure},
 			{"Debezium", peer.WarmedUp(latency(peer.DebeziumForLatency).Measure)},
 			{"Forwarder", latency(peer.Forwarder).Measure},
 		},
@@ -147,6 +163,8 @@ func liveRows(runs int) []row {
 			report.Figure(rig.P99, "inorder").AtMost(25),
 			report.Ratio(rig.P99, "inorder", "Debezium").AtMost(0.5),
 			report.Ratio(rig.P99, "inorder", "Forwarder").AtMost(0.5),
+			report.Figure(rig.P99, "WAL source").AtMost(25),
+			report.Ratio(rig.P99, "WAL source", "Debezium").AtMost(0.5),
 		},
 	}, {
 		name:    "snapshot",
@@ -162,6 +180,20 @@ func liveRows(runs int) []row {
 		goals: []report.Goal{
 			report.Figure(ours.IdleCPU, "inorder").AtMost(1),
 			report.Figure(ours.FirstEvent, "inorder").NeverAbove(250),
+		},
+	}, {
+		name:    "wake-up",
+		title:   "the first event after a silence, with each way of waking a relay",
+		brokers: fake,
+		sides: []side{
+			{"in process", ours.WakeUp(ours.WokenRelay(relay.Config{}))},
+			{"NOTIFY", ours.WakeUp(ours.Relay(relay.Config{Listen: true}))},
+			{"WAL source", ours.WakeUp(usOnWAL)},
+		},
+		goals: []report.Goal{
+			report.Figure(ours.FirstEvent, "in process").AtMost(10),
+			report.Figure(ours.FirstEvent, "NOTIFY").AtMost(10),
+			report.Figure(ours.FirstEvent, "WAL source").AtMost(10),
 		},
 	}, {
 		name:    "handover",

@@ -50,6 +50,15 @@ func Idle(length time.Duration) func(*rig.Run) {
 	}
 }
 
+// WakeUp measures an event that ends a silence.
+func WakeUp(relay rig.Relay) func(*rig.Run) {
+	return func(r *rig.Run) {
+		live := r.StartLive(relay)
+		r.Sleep(settling())
+		r.Report(report.Sample{FirstEvent: rig.Millis(live.Probe()), rig.Duplicates: live.Audit()})
+	}
+}
+
 // Handover measures the time from a signal to one of two busy replicas until
 // the other owns every shard.
 func Handover(signal tether.Signal) func(*rig.Run) {

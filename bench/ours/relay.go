@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/inorder/inorder/relay"
 )
 
-func runRelay(ctx context.Context, url string, brokers []string, config relay.Config) error {
+func runRelay(ctx context.Context, url string, brokers []string, config relay.Config, created func(*relay.Relay)) error {
 	pool, err := pgxpool.New(ctx, url)
 	if err != nil {
 		return err
@@ -30,8 +31,11 @@ func runRelay(ctx context.Context, url string, brokers []string, config relay.Co
 	if err != nil {
 		return err
 	}
+	created(replica)
 	return replica.Run(ctx)
 }
+
+func unwatched(*relay.Relay) {}
 
 // stored compares the cursors with the number of events published.
 func stored(db *rig.DB) func(int) bool {
@@ -41,10 +45,26 @@ func stored(db *rig.DB) func(int) bool {
 }
 
 // Relay is one replica in this process, like its peers written in Go.
-func Relay(config relay.Config) rig.Relay {
+func Relay(config relay.Config) rig.Relay { return inProcess(config, false) }
+
+// WokenRelay is a [Relay] that its writers wake after each commit.
+func WokenRelay(config relay.Config) rig.Relay { return inProcess(config, true) }
+
+func inProcess(config relay.Config, woken bool) rig.Relay {
+	table := table
+	table.Logical = config.Source == relay.WAL
+	if config.Listen {
+		table.Append += `, inorder.notify()`
+	}
 	return rig.Relay{Table: table, Ordered: true, Start: func(r *rig.Run, db *rig.DB, topics *rig.Topics) rig.Running {
-		stop := r.Go(func(ctx context.Context) error { return runRelay(ctx, db.URL, topics.Brokers, config) })
-		return rig.Running{Stop: stop, Stored: stored(db), StoresOnStop: true}
+		var replica atomic.Pointer[relay.Relay]
+		stop := r.Go(func(ctx context.Context) error { return runRelay(ctx, db.URL, topics.Brokers, config, replica.Store) })
+		running := rig.Running{Stop: stop, Stored: stored(db), StoresOnStop: true}
+		if woken {
+			r.Await("the relay", func() bool { return replica.Load() != nil })
+			running.Wake = replica.Load().Wake
+		}
+		return running
 	}}
 }
 
@@ -57,7 +77,7 @@ type RelayCommand struct {
 
 // Run publishes until ctx ends.
 func (c RelayCommand) Run(ctx context.Context) error {
-	return runRelay(ctx, c.DatabaseURL, c.Brokers, relay.Config{MaxInFlight: c.MaxInFlight})
+	return runRelay(ctx, c.DatabaseURL, c.Brokers, relay.Config{MaxInFlight: c.MaxInFlight}, unwatched)
 }
 
 // Replicas is n relay processes, which are ready once they share the shards

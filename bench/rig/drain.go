@@ -27,6 +27,8 @@ type Running struct {
 	// otherwise wait for a timer.
 	StoresOnStop bool
 	Processes    []*tether.Process
+	// Wake is called after each commit of a live writer.
+	Wake func()
 }
 
 // finish returns once the broker has the events and the bookkeeping is stored.

@@ -53,6 +53,9 @@ func (l *Live) write(ctx context.Context, events ...outbox.Event) error {
 	// A cancelled statement may or may not commit, which would spoil the count.
 	err := l.DB.Insert(context.WithoutCancel(ctx), l.relay.Table.Append, events)
 	l.written.Add(int64(len(events)))
+	if l.Wake != nil {
+		l.Wake()
+	}
 	return err
 }
 
