@@ -31,6 +31,8 @@ CREATE TABLE inorder.sagas (
     -- JSON, as text because jsonb rewrites numbers and refuses an escaped NUL.
     state       text        NOT NULL,
     progress    text        NOT NULL DEFAULT '{}',
+    -- The W3C headers of the span that started it, if any. Its steps continue that trace.
+    trace       jsonb,
     -- Replies, results, signals and requests that no engine has seen yet, as JSON.
     inbox       text[]      NOT NULL DEFAULT '{}'
 ) WITH (fillfactor = 70);
@@ -67,15 +69,15 @@ CREATE TABLE inorder.saga_commands (
 
 -- Returns NULL if it started the saga, or else the definition of the one that has the id.
 CREATE FUNCTION inorder.saga_start(saga_id text, saga_definition text, saga_shape bigint, saga_outline text,
-                                   saga_committed boolean, saga_state text) RETURNS text
+                                   saga_committed boolean, saga_state text, saga_trace jsonb) RETURNS text
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     at     timestamptz := inorder.saga_now();
     holder text;
 BEGIN
     LOOP
-        INSERT INTO inorder.sagas (id, definition, shape, outline, committed, state, started_at, due_at)
-        VALUES (saga_id, saga_definition, saga_shape, saga_outline, saga_committed, saga_state, at, at)
+        INSERT INTO inorder.sagas (id, definition, shape, outline, committed, state, trace, started_at, due_at)
+        VALUES (saga_id, saga_definition, saga_shape, saga_outline, saga_committed, saga_state, saga_trace, at, at)
         ON CONFLICT DO NOTHING;
         EXIT WHEN FOUND;
         SELECT definition INTO holder FROM inorder.sagas WHERE id = saga_id;

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/migrations"
@@ -44,6 +46,9 @@ type Config struct {
 	MaxEventBytes int
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
+	// MeterProvider and TracerProvider default to otel's global ones.
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
 }
 
 // Engine runs sagas. Any number of replicas share the work, each taking only
@@ -85,6 +90,8 @@ func NewEngine(pool *pgxpool.Pool, config Config, definitions ...AnyDefinition) 
 		PollInterval: cmp.Or(config.PollInterval, 200*time.Millisecond),
 		Retention:    cmp.Or(config.Retention, 7*24*time.Hour),
 		Logger:       cmp.Or(config.Logger, slog.Default()),
+
+		MeterProvider: config.MeterProvider, TracerProvider: config.TracerProvider,
 	}, plans)
 	client.bell = inner.Bell
 	return &Engine{client, engine.Wrap(inner)}, nil

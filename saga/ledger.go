@@ -80,7 +80,7 @@ func (p *Participant) settle(ctx context.Context, tx pgx.Tx, batch *pgx.Batch, r
 		if err != nil {
 			return err
 		}
-		if err := p.outbox.Queue(batch, event, nil); err != nil {
+		if err := p.outbox.Queue(batch, p.outbox.Traced(ctx, event), nil); err != nil {
 			return err
 		}
 	}

@@ -2,11 +2,13 @@ package saga
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"regexp"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/telemetry"
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
 	"github.com/inorder/inorder/saga/internal/state"
@@ -28,10 +30,13 @@ func (d *Definition[S]) Start(ctx context.Context, tx pgx.Tx, client *Client, id
 	if err != nil {
 		return false, fmt.Errorf("start %s: %w", plan.Name, err)
 	}
-	const start = `SELECT inorder.saga_start($1::text, $2::text, $3::bigint, $4::text, $5::boolean, $6::text)`
+	const start = `SELECT inorder.saga_start($1::text, $2::text, $3::bigint, $4::text, $5::boolean, $6::text,
+		nullif($7::text, 'null')::jsonb)`
+	trace, _ := json.Marshal(telemetry.Inject(ctx)) // It is a map of strings.
 	var holder *string
 	committed := plan.Steps[0].Kind == flow.NoReturn
-	err = tx.QueryRow(ctx, client.db.Schema.SQL(start), id, plan.Name, plan.Shape, plan.Outline, committed, string(stored)).Scan(&holder)
+	err = tx.QueryRow(ctx, client.db.Schema.SQL(start), id, plan.Name, plan.Shape, plan.Outline, committed, string(stored), string(trace)).
+		Scan(&holder)
 	if err != nil {
 		return false, fmt.Errorf("start %s: %w", plan.Name, client.db.Schema.Explain(err))
 	}

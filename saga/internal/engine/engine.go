@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
@@ -29,6 +31,9 @@ type Config struct {
 	PollInterval time.Duration
 	Retention    time.Duration
 	Logger       *slog.Logger
+
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
 }
 
 // Engine is one replica.
@@ -37,8 +42,9 @@ type Engine struct {
 	// Bell connects the engine to clients in the same process.
 	Bell *Bell
 
-	db    pg.DB
-	plans []*Plan
+	db       pg.DB
+	plans    []*Plan
+	observer *observer
 	// patience is the longest that a healthy transaction can be idle.
 	patience time.Duration
 	// slots bounds the calls in flight for each step, so that a service that
@@ -49,7 +55,7 @@ type Engine struct {
 // New returns an engine for plans.
 func New(pool *pgxpool.Pool, config Config, plans []*Plan) *Engine {
 	e := &Engine{
-		Config: config, Bell: NewBell(), plans: plans,
+		Config: config, Bell: NewBell(), plans: plans, observer: newObserver(config, plans),
 		db:    pg.DB{Pool: pool, Schema: pg.Schema(config.Outbox.Schema)},
 		slots: map[*flow.Step]chan struct{}{}, patience: grace,
 	}

@@ -16,6 +16,7 @@ type row struct {
 	id, instance, definition string
 	shape                    int64
 	state, progress          string
+	trace                    map[string]string
 	inbox                    []string
 	due, now                 time.Time
 	// decoded is progress, if this worker has just written it.
@@ -26,7 +27,7 @@ type row struct {
 
 const (
 	// The timeout frees the saga if this process freezes with it locked.
-	selectRow = `SELECT id, instance::text, definition, shape, state, progress, inbox, due_at, inorder.saga_now(),
+	selectRow = `SELECT id, instance::text, definition, shape, state, progress, trace, inbox, due_at, inorder.saga_now(),
 		set_config('idle_in_transaction_session_timeout', $1::text, true) FROM `
 	claimSQL = selectRow + `inorder.saga_claim($2::text[], $3::bigint[])`
 	lockSQL  = selectRow + `inorder.saga_lock($2::text, $3::boolean) WHERE due_at IS NOT NULL`
@@ -44,7 +45,7 @@ func (e *Engine) queueLock(batch *pgx.Batch, locked **row, sql string, args ...a
 	r := &row{asked: time.Now()}
 	args = append([]any{strconv.FormatInt(min(e.patience, longest).Milliseconds(), 10)}, args...)
 	batch.Queue(e.db.Schema.SQL(sql), args...).QueryRow(func(result pgx.Row) error {
-		err := result.Scan(&r.id, &r.instance, &r.definition, &r.shape, &r.state, &r.progress, &r.inbox, &r.due, &r.now, nil)
+		err := result.Scan(&r.id, &r.instance, &r.definition, &r.shape, &r.state, &r.progress, &r.trace, &r.inbox, &r.due, &r.now, nil)
 		if *locked = r; errors.Is(err, pgx.ErrNoRows) {
 			*locked, err = nil, nil
 		}

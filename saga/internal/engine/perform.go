@@ -90,7 +90,7 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 	case action.Local != nil:
 		return t.runLocal(ctx, f, action)
 	case action.Request != nil:
-		return t.send(f, action)
+		return t.send(ctx, f, action)
 	case action.Call != nil:
 		t.prepareCall(f, action)
 	case f.Step.Kind == flow.Wait:
@@ -119,13 +119,15 @@ func (t *turn) runLocal(ctx context.Context, f *flow.Frame, action Action) error
 		return t.failed.err
 	}
 	t.ran = &ran{address: f.Address, undoing: f.Undoing, failures: f.Failures}
+	ctx, end := t.probe(f).start(ctx)
 	var events []outbox.Event
-	tx := Tx{Tx: t.tx, Attempt: t.attempt(f), Emit: func(event outbox.Event) { events = append(events, event) }}
+	tx := Tx{Tx: t.tx, Attempt: t.attempt(f), Emit: func(event outbox.Event) { events = append(events, t.Outbox.Traced(ctx, event)) }}
 	var state []byte
 	err := t.within(ctx, time.Now().Add(f.Step.WorkTimeout()), tx.Attempt, func(ctx context.Context) (err error) {
 		state, err = action.Local(ctx, tx, *t.stateOf(f))
 		return err
 	})
+	end(err)
 	if err != nil {
 		return err
 	}
@@ -138,7 +140,9 @@ func (t *turn) runLocal(ctx context.Context, f *flow.Frame, action Action) error
 // of a command is its step's failure, not the transaction's.
 const defaultMaxEventBytes = 1_000_000
 
-func (t *turn) send(f *flow.Frame, action Action) error {
+func (t *turn) send(ctx context.Context, f *flow.Frame, action Action) (err error) {
+	ctx, end := t.probe(f).span(ctx)
+	defer func() { end(err) }()
 	body, err := action.Request(*t.stateOf(f))
 	if err != nil {
 		return err
@@ -158,7 +162,7 @@ func (t *turn) send(f *flow.Frame, action Action) error {
 	if limit := cmp.Or(t.Outbox.MaxEventBytes, defaultMaxEventBytes); len(event.Payload) > limit {
 		return fmt.Errorf("command %s is %d bytes; the limit is %d", action.Command, len(event.Payload), limit)
 	}
-	t.events = append(t.events, event)
+	t.events = append(t.events, t.Outbox.Traced(ctx, event))
 	t.saga.Send(f)
 	return nil
 }
@@ -173,7 +177,7 @@ func (t *turn) prepareCall(f *flow.Frame, action Action) {
 	}
 	t.saga.Call(f)
 	t.pending = append(t.pending, call{
-		run: action.Call, attempt: t.attempt(f), state: *t.stateOf(f), slot: slot,
+		run: action.Call, attempt: t.attempt(f), state: *t.stateOf(f), slot: slot, probe: t.probe(f),
 		instance: t.row.instance, deadline: t.row.asked.Add(f.Step.Timeout), timeout: f.Step.Timeout,
 		result: flow.Message{Subject: flow.Result, Name: f.Address, Call: f.Calls, Undo: f.Undoing},
 	})

@@ -48,6 +48,7 @@ func (e *Engine) HandleReply(ctx context.Context, tx pgx.Tx, event outbox.Event)
 type call struct {
 	run      func(context.Context, Attempt, []byte) (json.RawMessage, error)
 	attempt  Attempt
+	probe    probe
 	state    []byte
 	slot     chan struct{}
 	instance string
@@ -61,10 +62,12 @@ type call struct {
 func (e *Engine) call(ctx context.Context, c call) {
 	defer func() { <-c.slot }()
 	c.result.Outcome = flow.Done
+	ctx, end := c.probe.start(ctx)
 	err := e.within(ctx, c.deadline, c.attempt, func(ctx context.Context) (err error) {
 		c.result.Body, err = c.run(ctx, c.attempt, c.state)
 		return err
 	})
+	end(err)
 	if err != nil {
 		c.result.Body = nil
 		c.result.Outcome, c.result.Detail = outcome(err)

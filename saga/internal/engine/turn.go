@@ -31,6 +31,7 @@ type turn struct {
 	state  []byte
 	ran    *ran
 	events []outbox.Event
+	trips  []roundTrip
 	// pending calls hold a slot each, and start once the turn has committed.
 	pending []call
 }
@@ -80,8 +81,10 @@ func (t *turn) load() (err error) {
 		if err := json.Unmarshal([]byte(text), &message); err != nil {
 			return fmt.Errorf("decode inbox: %w", err)
 		}
+		t.noteReply(message)
 		t.saga.Receive(message)
 	}
+	t.noteTimeouts()
 	return nil
 }
 
@@ -134,6 +137,7 @@ func (t *turn) commit(ctx context.Context) (next *row, err error) {
 		next.decoded = &t.saga.Progress
 	}
 	t.report(ctx, status)
+	t.measure(ctx, status)
 	return next, nil
 }
 
