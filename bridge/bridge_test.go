@@ -3,6 +3,7 @@ package bridge_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -107,5 +108,39 @@ func TestCQRSHandlersTakeEffectOnceAndInOrder(t *testing.T) {
 		(SELECT count(*) FROM events WHERE aggregate_type = 'invoice')`).Scan(&cents, &published))
 	if !slices.Equal(cents, []int{1, 2, 3}) || published != 3 {
 		t.Errorf("the handlers wrote %v and published %d events, want [1 2 3] and 3", cents, published)
+	}
+}
+
+func TestCQRSHandlersGetEventsWhoseTypeIsNotTheirName(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	c, err := consumer.New(db.Pool, consumer.Config{Name: "billing", Schema: db.Schema})
+	must(t, err)
+	var cents []int
+	bridge.Handle(c, "order", cqrs.JSONMarshaler{}, cqrs.NewEventHandler("invoice", func(_ context.Context, e *OrderPlaced) error {
+		cents = append(cents, e.Cents)
+		return nil
+	}))
+
+	const name = "bridge_test.OrderPlaced"
+	var events []outbox.Event
+	must(t, pgx.BeginFunc(t.Context(), db.Pool, func(tx pgx.Tx) error {
+		for i, metadata := range []message.Metadata{
+			{"name": name, "event_type": "order.placed.v1"},
+			{"event_type": name},
+			{"name": "bridge_test.Other"},
+		} {
+			msg := message.NewMessageWithContext(bridge.WithTx(t.Context(), tx), fmt.Sprint("m", i), fmt.Appendf(nil, `{"Cents":%d}`, i+1))
+			msg.Metadata, metadata["aggregate_id"] = metadata, "7"
+			must(t, bridge.Publisher{Outbox: outbox.Outbox{Schema: db.Schema}}.Publish("order", msg))
+		}
+		events = db.Appended(t, tx)
+		return nil
+	}))
+	for _, event := range events {
+		must(t, c.Apply(t.Context(), event))
+	}
+	if !slices.Equal(cents, []int{1, 2}) {
+		t.Errorf("the handler got %v, want [1 2]", cents)
 	}
 }
