@@ -58,7 +58,7 @@ func openShop(ctx context.Context, s *stage, opts options) (*demo, error) {
 			return nil, err
 		}
 	}
-	common := role{Run: s.name, DatabaseURL: s.databaseURL, Brokers: s.kafka.Brokers()}
+	common := role{Run: s.name, DatabaseURL: s.databaseURL, Brokers: s.kafka.Brokers(), Source: opts.source}
 	d := &demo{stage: s, opts: opts, shop: common.shop(pool), visits: inventVisits(opts)}
 	if d.sagas, err = saga.NewClient(pool, s.name); err != nil {
 		return nil, err

@@ -15,6 +15,8 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"github.com/inorder/inorder/relay"
 )
 
 type options struct {
@@ -23,6 +25,7 @@ type options struct {
 	chaos, lab, ui       bool
 	orders, runs         int
 	seed                 uint64
+	source               relay.Source
 }
 
 func main() {
@@ -53,7 +56,9 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&opts.orders, "orders", 0, "how many orders to place (default 200, or 2000 with -chaos)")
 	flags.IntVar(&opts.runs, "runs", 30, "how many times the lab runs each design")
 	flags.Uint64Var(&opts.seed, "seed", 1, "chooses the orders, the kills and the crashes")
+	source := flags.String("source", string(relay.Poll), "how relays find events: poll or wal")
 	_ = flags.Parse(args) // It exits on an error.
+	opts.source = relay.Source(strings.ToLower(strings.TrimSpace(*source)))
 	if opts.chaos {
 		opts.orders = cmp.Or(opts.orders, 2000)
 	}
@@ -66,6 +71,10 @@ func parseOptions(args []string) (options, error) {
 		return opts, errors.New("choose one of -chaos and -lab")
 	case opts.ui && opts.lab:
 		return opts, errors.New("choose one of -ui and -lab")
+	case opts.source != relay.Poll && opts.source != relay.WAL:
+		return opts, errors.New("-source must be poll or wal")
+	case opts.source == relay.WAL && opts.lab:
+		return opts, errors.New("choose one of -source wal and -lab")
 	case opts.orders < 50 || opts.orders > 50_000:
 		return opts, errors.New("-orders must be from 50 to 50000")
 	case opts.runs < 1 || opts.runs > 100:

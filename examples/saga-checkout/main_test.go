@@ -150,6 +150,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"DATABASE_URL: cannot parse": {url: "not a url"},
 		"KAFKA_BROKERS: ":            {url: url, brokers: "127.0.0.1"},
 		"-orders must be":            {args: []string{"--orders=-1"}},
+		"-source must be":            {args: []string{"-source=binlog"}},
 		"choose one of":              {args: []string{"-lab", "-chaos"}},
 		`unexpected argument "lab"`:  {args: []string{"lab"}},
 	} {

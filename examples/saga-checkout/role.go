@@ -13,6 +13,7 @@ import (
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
+	"github.com/inorder/inorder/relay"
 )
 
 // roleVariable makes this program one of the demo's child processes. Its value is a role, as JSON.
@@ -27,6 +28,7 @@ type role struct {
 	DatabaseURL  string
 	Brokers      []string
 	ProviderAddr string
+	Source       relay.Source
 	// DieFrom makes a relay kill itself once Kafka has an event of this order, or of a later one.
 	DieFrom string
 }
@@ -57,6 +59,7 @@ func (r role) shop(pool *pgxpool.Pool) shop.Shop {
 		Schema:   r.Run,
 		Prefix:   r.Run + ".",
 		Kafka:    kafka.Config{Brokers: r.Brokers, Sarama: sarama, MaxInFlight: 32},
+		Source:   r.Source,
 		Payments: shop.Payments{URL: "http://" + r.ProviderAddr},
 	}
 }

@@ -16,7 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/wal"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/migrations"
 )
@@ -55,7 +57,7 @@ func (s *stage) open(ctx context.Context, opts options) error {
 		s.printf("PostgreSQL  DATABASE_URL, in schemas %s*\n", s.name)
 	} else {
 		s.printf("PostgreSQL  private, on loopback (set DATABASE_URL to use your own)\n")
-		server, err := localpg.Start(ctx, localpg.Options{})
+		server, err := localpg.Start(ctx, localpg.Options{Settings: map[string]string{"wal_level": "logical"}})
 		if err != nil {
 			return err
 		}
@@ -122,7 +124,8 @@ func (s *stage) createSchema(ctx context.Context, schema, tables string) (*pgxpo
 		return nil, errors.New("DATABASE_URL leads to a pooler that ignores search_path; connect to PostgreSQL directly")
 	}
 	s.later(func(ctx context.Context) error {
-		if _, err := pool.Exec(ctx, `DROP SCHEMA IF EXISTS `+schema+` CASCADE`); err != nil {
+		publication := wal.Name(pg.Schema(schema)) // The WAL source's, which would outlive its table.
+		if _, err := pool.Exec(ctx, `DROP SCHEMA IF EXISTS `+schema+` CASCADE; DROP PUBLICATION IF EXISTS `+publication); err != nil {
 			return fmt.Errorf("drop schema %s: %w", schema, err)
 		}
 		return nil

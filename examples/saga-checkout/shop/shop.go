@@ -36,6 +36,8 @@ type Shop struct {
 	// Prefix starts the names of topics and consumer groups, so that shops can share a cluster.
 	Prefix   string
 	Payments Payments
+	// Source is how relays find events. The default is to poll.
+	Source relay.Source
 }
 
 // Topics returns the topic of each aggregate type: orders' events, the warehouse's commands and their replies.
@@ -49,7 +51,7 @@ func (s Shop) Topics() map[string]string {
 
 // RunRelay publishes what the services append.
 func (s Shop) RunRelay(ctx context.Context, publisher message.Publisher) error {
-	r, err := relay.New(s.Pool, publisher, relay.Config{Schema: s.Schema, Topics: s.Topics()})
+	r, err := relay.New(s.Pool, publisher, relay.Config{Schema: s.Schema, Topics: s.Topics(), Source: s.Source})
 	if err != nil {
 		return err
 	}
