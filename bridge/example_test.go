@@ -3,6 +3,7 @@ package bridge_test
 import (
 	"context"
 	"log"
+	"os"
 
 	"github.com/ThreeDotsLabs/watermill/components/cqrs"
 	"github.com/jackc/pgx/v5"
@@ -20,8 +21,11 @@ type OrderPlaced struct {
 func (e OrderPlaced) AggregateID() string { return e.ID }
 
 func ExamplePublisher() {
-	var pool *pgxpool.Pool // From pgxpool.New.
 	ctx := context.Background()
+	pool, err := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))
+	if err != nil {
+		log.Fatal(err)
+	}
 
 	bus, err := cqrs.NewEventBusWithConfig(bridge.Publisher{}, cqrs.EventBusConfig{
 		GeneratePublishTopic: func(cqrs.GenerateEventPublishTopicParams) (string, error) { return "order", nil },
@@ -40,7 +44,15 @@ func ExamplePublisher() {
 }
 
 func ExampleHandle() {
-	var billing *consumer.Consumer // From consumer.New.
+	pool, err := pgxpool.New(context.Background(), os.Getenv("DATABASE_URL"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	billing, err := consumer.New(pool, consumer.Config{Name: "billing"})
+	if err != nil {
+		log.Fatal(err)
+	}
+
 	bridge.Handle(billing, "order", cqrs.JSONMarshaler{},
 		cqrs.NewEventHandler("invoice", func(ctx context.Context, e *OrderPlaced) error {
 			_, err := bridge.Tx(ctx).Exec(ctx, `INSERT INTO invoices VALUES ($1, $2)`, e.ID, e.Cents)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"log"
+	"os"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/inorder/inorder/consumer"
@@ -36,7 +38,7 @@ func ExampleWrap() {
 		return tx.Commit()
 	}
 
-	db, err := sql.Open("pgx", "postgres://localhost/shop")
+	db, err := sql.Open("pgx", os.Getenv("DATABASE_URL"))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -46,7 +48,15 @@ func ExampleWrap() {
 }
 
 func ExampleView() {
-	var billing *consumer.Consumer // From consumer.New.
+	pool, err := pgxpool.New(context.Background(), os.Getenv("DATABASE_URL"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	billing, err := consumer.New(pool, consumer.Config{Name: "billing"})
+	if err != nil {
+		log.Fatal(err)
+	}
+
 	consumer.On(billing, OrderPlaced, func(ctx context.Context, tx pgx.Tx, _ outbox.Event, order Order) error {
 		return sqltx.View(ctx, tx, func(tx *sql.Tx) error {
 			_, err := tx.ExecContext(ctx, `INSERT INTO invoices VALUES ($1, $2)`, order.ID, order.Cents)
