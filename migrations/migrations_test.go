@@ -99,7 +99,7 @@ func TestManyMigrateAtOnceWhileOneIsKilled(t *testing.T) {
 	// An uncommitted schema of that name stops the winner halfway, with the rest queued behind it.
 	obstacle, err := db.Pool.Begin(t.Context())
 	must(t, err)
-	defer obstacle.Rollback(t.Context()) //nolint:errcheck // Only matters if the test has failed.
+	defer obstacle.Rollback(t.Context())
 	var obstaclePID int
 	_, err = obstacle.Exec(t.Context(), `CREATE SCHEMA `+schema)
 	must(t, errors.Join(err, obstacle.QueryRow(t.Context(), `SELECT pg_backend_pid()`).Scan(&obstaclePID)))

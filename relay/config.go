@@ -18,7 +18,7 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-// Forever, as [Config.Retention], turns the sweep off.
+// Forever is the [Config.Retention] that turns the sweep off.
 const Forever time.Duration = 1<<63 - 1
 
 // Source is how a relay finds new events. Replicas may differ in it, and

@@ -32,7 +32,7 @@ func (r *Relay) listenUntil(ctx context.Context) error {
 		return err
 	}
 	conn := pooled.Hijack() // It must not take up a place in the pool.
-	defer conn.Close(ctx)   //nolint:errcheck // It has failed or been stopped already.
+	defer conn.Close(ctx)
 	_, err = conn.Exec(ctx, `LISTEN inorder`)
 	for err == nil {
 		r.Wake()

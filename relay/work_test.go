@@ -62,7 +62,7 @@ func TestAHotAggregateLeavesFewDeadRowsUnderAnOldSnapshot(t *testing.T) {
 	f := newFixture(t)
 	old, err := f.Pool.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
 	f.check(err)
-	defer old.Rollback(t.Context()) //nolint:errcheck // It only holds a snapshot.
+	defer old.Rollback(t.Context())
 	_, err = old.Exec(t.Context(), `SELECT 1`)
 	f.check(err)
 

@@ -140,7 +140,7 @@ func (s *Stream) run(ctx context.Context, pool *pgxpool.Pool) error {
 	if err != nil {
 		return err
 	}
-	defer conn.Close(ctx) //nolint:errcheck // The stream has failed or been stopped already.
+	defer conn.Close(ctx)
 	if err := subscribe(ctx, conn, s.db, s.schema); err != nil {
 		return err
 	}
