@@ -33,6 +33,8 @@ type Status struct {
 	Consumers []Consumer `json:"consumers"`
 	// Sagas counts the unfinished sagas of each definition.
 	Sagas []saga.Count `json:"sagas"`
+	// SagasEstimated means that there were too many to count. Stuck and overdue ones never go unnoticed.
+	SagasEstimated bool `json:"sagas_estimated"`
 }
 
 // Relay is a live replica.
@@ -47,7 +49,7 @@ type Relay struct {
 }
 
 // Status reads the status. It writes nothing. Its work is bounded, whatever the
-// number of events, except that it reads each unfinished saga.
+// number of events and sagas.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
 	var s Status
 	err := a.checkSchema(ctx)
@@ -69,11 +71,9 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if err := a.db.Run(ctx, collect(&s.Consumers, pg.Exec(consumersSQL, countedParked))); err != nil {
 		return Status{}, err
 	}
-	sagas, err := a.sagas.InFlight(ctx)
-	if err != nil {
+	if err := a.countSagas(ctx, &s); err != nil {
 		return Status{}, err
 	}
-	s.Sagas = append([]saga.Count{}, sagas...)
 	s.Problems = a.problems(&s)
 	s.Healthy = len(s.Problems) == 0
 	return s, nil

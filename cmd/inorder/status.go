@@ -63,7 +63,7 @@ func drawStatus(p *page, s admin.Status) {
 		p.table("SAGA", "RUNNING", "COMPENSATING", "STUCK", "OVERDUE")
 	}
 	for _, c := range s.Sagas {
-		p.row(c.Definition, c.Running, c.Compensating, c.Stuck, c.Overdue)
+		p.row(c.Definition, about(s.SagasEstimated, c.Running), c.Compensating, c.Stuck, c.Overdue)
 	}
 }
 
