@@ -26,63 +26,75 @@ type Checkup struct {
 	OldTransaction time.Duration
 }
 
-// Doctor examines the set-up: the schema, this role's grants, durability, the
-// relays and their slots, old transactions and the topics. It changes nothing.
+// Unchecked is the code of a [Finding] that says what [Admin.Doctor] could not
+// examine. It does not mean that anything is amiss.
+const Unchecked = "unchecked"
+
+// Doctor examines the set-up: the schema, durability, the relays and their
+// slots, old transactions and the topics. It changes nothing. If the role may
+// not read something, Doctor names the grant, and goes on with the rest.
 func (a *Admin) Doctor(ctx context.Context, c Checkup) ([]Finding, error) {
-	switch err := a.checkSchema(ctx); {
-	case errors.Is(err, migrations.ErrNotMigrated):
+	schemaErr := a.checkSchema(ctx)
+	switch {
+	case errors.Is(schemaErr, migrations.ErrNotMigrated):
 		return []Finding{{"schema", "the schema is missing or out of date", a.command("migrate", "up")}}, nil
-	case errors.Is(err, migrations.ErrTooNew):
-		return []Finding{{"schema", err.Error(), "install the release of inorder that migrated the schema"}}, nil
-	case pg.Code(err) != pgerrcode.InsufficientPrivilege && err != nil: // A missing privilege is the next check's to explain.
-		return nil, err
+	case errors.Is(schemaErr, migrations.ErrTooNew):
+		return []Finding{{"schema", schemaErr.Error(), "install the release of inorder that migrated the schema"}}, nil
+	case schemaErr != nil && !denied(schemaErr):
+		return nil, schemaErr
 	}
-	found, err := a.checkGrants(ctx)
-	if err != nil || len(found) > 0 {
-		return found, err
-	}
-	if err := a.db.Run(ctx, collect(&found, pg.Exec(serverSQL, cmp.Or(c.OldTransaction, time.Minute).Seconds()))); err != nil {
-		return nil, err
-	}
-	relays, err := a.Relays(ctx)
+	var found []Finding
+	err := a.db.Run(ctx, collect(&found, pg.Exec(grantsSQL, a.db.Schema.Name())),
+		collect(&found, pg.Exec(serverSQL, cmp.Or(c.OldTransaction, time.Minute).Seconds())))
 	if err != nil {
 		return nil, err
 	}
-	found = append(found, a.checkRelays(relays)...)
+	var failure error
+	add := func(subject string, more []Finding, err error) {
+		switch {
+		case err == nil:
+			found = append(found, more...)
+		case denied(err):
+			found = append(found, Finding{Unchecked, "could not check " + subject + ": " + err.Error(), "use a role that may read the schema"})
+		default:
+			failure = cmp.Or(failure, err)
+		}
+	}
+	add("the schema's version", nil, schemaErr)
+	relays, relaysErr := a.Relays(ctx)
+	add("the relays", a.checkRelays(relays), relaysErr)
 	slots, err := a.Slots(ctx)
-	if err != nil {
-		return nil, err
+	add("the slots", checkSlots(slots), err)
+	switch {
+	case c.Broker == nil:
+	case len(c.Topics) == 0 && relaysErr != nil: // Without the mapping, the wrong topics would be judged.
+		add("the topics", nil, relaysErr)
+	default:
+		mappings := []Mapping{c.Topics}
+		if len(c.Topics) == 0 && len(relays) > 0 {
+			mappings = column(relays, func(r Relay) Mapping { return r.Topics })
+		}
+		more, err := a.checkTopics(ctx, c.Broker, mappings)
+		add("the topics", more, err)
 	}
-	found = append(found, checkSlots(slots)...)
-	if c.Broker == nil {
-		return found, nil
-	}
-	mappings := []Mapping{c.Topics}
-	if len(c.Topics) == 0 && len(relays) > 0 {
-		mappings = column(relays, func(r Relay) Mapping { return r.Topics })
-	}
-	more, err := a.checkTopics(ctx, c.Broker, mappings)
-	return append(found, more...), err
+	return found, failure
 }
 
+func denied(err error) bool { return pg.Code(err) == pgerrcode.InsufficientPrivilege }
+
+// grantsSQL asks only for what Doctor itself reads. It cannot know what else the role is for.
 const grantsSQL = `
 	SELECT 'grants', format('role %I lacks %s', current_user, privilege), format('GRANT %s TO %I', privilege, current_user)
 	FROM pg_namespace n, LATERAL (
 		SELECT format('USAGE ON SCHEMA %I', nspname) WHERE NOT has_schema_privilege(n.oid, 'USAGE')
 		UNION ALL
-		SELECT format('SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA %I', nspname)
-		WHERE EXISTS (SELECT FROM pg_class c, unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) verb
-		              WHERE relnamespace = n.oid AND relkind = 'r' AND NOT has_table_privilege(c.oid, verb))
+		SELECT 'SELECT ON ' || string_agg(format('%I.%I', nspname, relname), ', ' ORDER BY relname) FROM pg_class c
+		WHERE relnamespace = n.oid AND NOT has_table_privilege(c.oid, 'SELECT')
+		  AND relname IN ('inorder_migrations', 'relays', 'shards', 'cursors', 'holds', 'backlog_candidates') HAVING count(*) > 0
 		UNION ALL
-		SELECT format('EXECUTE ON ALL FUNCTIONS IN SCHEMA %I', nspname)
-		WHERE EXISTS (SELECT FROM pg_proc p WHERE pronamespace = n.oid AND NOT has_function_privilege(p.oid, 'EXECUTE'))
+		SELECT format('EXECUTE ON FUNCTION %I.%I', nspname, proname) FROM pg_proc p
+		WHERE pronamespace = n.oid AND proname = 'aggregate_hash' AND NOT has_function_privilege(p.oid, 'EXECUTE')
 	) lacking(privilege) WHERE nspname = $1::name`
-
-func (a *Admin) checkGrants(ctx context.Context) ([]Finding, error) {
-	var found []Finding
-	err := a.db.Run(ctx, collect(&found, pg.Exec(grantsSQL, a.db.Schema.Name())))
-	return found, err
-}
 
 // Other roles' transactions show only to members of pg_read_all_stats. Their
 // statements are left out, since those may hold payloads.
@@ -90,6 +102,9 @@ const serverSQL = `
 	SELECT 'standby', 'the database is a standby', 'connect relays to the primary' WHERE pg_is_in_recovery()
 	UNION ALL
 	SELECT 'fsync', 'fsync is off, so a crash can erase events that were published', 'set fsync = on' WHERE current_setting('fsync') = 'off'
+	UNION ALL
+	SELECT '` + Unchecked + `', 'could not check the transactions of other roles', format('GRANT pg_read_all_stats TO %I', current_user)
+	WHERE EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND usesysid IS NOT NULL AND backend_type IS NULL)
 	UNION ALL
 	(SELECT 'old_transaction',
 	        format('process %s (role %s, application "%s") has been in a transaction for %s: that delays its own events, and the sweep',

@@ -16,7 +16,7 @@ type consent struct {
 }
 
 // confirm shows a plan and asks whether to carry it out.
-func (s *session) confirm(c consent, plan func(*page)) error {
+func (s *session) confirm(ctx context.Context, c consent, plan func(*page)) error {
 	if c.Yes {
 		return nil
 	}
@@ -26,10 +26,17 @@ func (s *session) confirm(c consent, plan func(*page)) error {
 	if err := p.out.Flush(); err != nil {
 		return err
 	}
-	answer, _ := bufio.NewReader(s.stdin).ReadString('\n') // No answer is a no.
-	switch strings.ToLower(strings.TrimSpace(answer)) {
-	case "y", "yes":
-		return nil
+	answered := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(s.stdin).ReadString('\n') // No answer is a no.
+		answered <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case <-ctx.Done(): // So is Ctrl-C, which does not end the read.
+	case answer := <-answered:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
 	}
 	return errors.New("nothing was changed; answer y, or pass --yes")
 }
@@ -43,7 +50,7 @@ func carryOut[T any](ctx context.Context, s *session, c consent, verb string, it
 	if len(items) == 0 {
 		return errors.New("nothing matches")
 	}
-	if err := s.confirm(c, plan); err != nil {
+	if err := s.confirm(ctx, c, plan); err != nil {
 		return err
 	}
 	done := 0

@@ -14,14 +14,14 @@ import (
 type target struct {
 	Type      string `arg:"" optional:"" help:"Only this aggregate type."`
 	ID        string `arg:"" optional:"" help:"Only this aggregate of it."`
-	EventType string `help:"Only aggregates that are stuck at an event of this type."`
+	EventType string `selects:"" help:"Only aggregates that are stuck at an event of this type."`
 }
 
-// cause is a reason as people type it: dead_letter, dead-letter or "Dead letter".
-type cause string
+// choice is one of a flag's words, as people type it: dead_letter, dead-letter or "Dead letter".
+type choice string
 
-func (c *cause) UnmarshalText(text []byte) error {
-	*c = cause(strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
+func (c *choice) UnmarshalText(text []byte) error {
+	*c = choice(strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(string(text)))))
 	return nil
 }
 
@@ -47,7 +47,7 @@ type holdsCmd struct {
 
 type holdSelection struct {
 	target
-	Cause cause `enum:"dead_letter,gap,unavailable,refused,behind," default:"" help:"Only dead_letter, gap, unavailable, refused or behind."`
+	Cause choice `selects:"" enum:"dead_letter,gap,unavailable,refused,behind," default:"" help:"Only dead_letter, gap, unavailable, refused or behind."`
 }
 
 func (h holdSelection) filter(limit int) admin.HoldFilter {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/outbox"
@@ -50,17 +51,18 @@ func (c doctorCmd) Run(ctx context.Context, s *session, a *admin.Admin) (err err
 	if err != nil {
 		return err
 	}
-	err = s.show(map[string]any{"findings": findings, "slots": slots, "topics_checked": checkup.Broker != nil}, func(p *page) {
-		p.findings(findings)
-		if len(findings) == 0 {
+	if checkup.Broker == nil {
+		findings = append(findings, admin.Finding{Code: admin.Unchecked, What: "could not check the topics", Do: "set KAFKA_BROKERS"})
+	}
+	amiss := slices.ContainsFunc(findings, func(f admin.Finding) bool { return f.Code != admin.Unchecked })
+	err = s.show(map[string]any{"findings": findings, "slots": slots}, func(p *page) {
+		if !amiss {
 			p.line("Nothing is amiss.")
 		}
-		if checkup.Broker == nil {
-			p.line("Topics were not checked: set KAFKA_BROKERS.")
-		}
+		p.findings(findings)
 		drawSlots(p, slots)
 	})
-	if err == nil && len(findings) > 0 {
+	if err == nil && amiss {
 		return errAmiss
 	}
 	return err

@@ -30,7 +30,7 @@ type cli struct {
 	Sagas      sagasCmd                  `cmd:"" help:"List, show, signal, cancel or resume sagas."`
 	Republish  republishCmd              `cmd:"" help:"Send published events again: an aggregate, a type or a time range."`
 	Seed       seedCmd                   `cmd:"" help:"Move cursors up, for aggregates whose numbering is already past 1."`
-	Doctor     doctorCmd                 `cmd:"" help:"Check the schema, grants, relays, old transactions and topics."`
+	Doctor     doctorCmd                 `cmd:"" help:"Check the schema, relays, old transactions and topics."`
 	Audit      auditCmd                  `cmd:"" help:"List what operators have discarded or overridden."`
 	Completion kongcompletion.Completion `cmd:"" help:"Set up tab completion for bash, zsh or fish."`
 	Reconcile  reconcileCmd              `cmd:"" help:"Compare events with cursors. The difference must be 0."`
@@ -62,6 +62,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		kong.BindTo(ctx, (*context.Context)(nil)))
 	kongcompletion.Register(parser)
 	command, err := parser.Parse(args)
+	if err == nil {
+		err = refuseEmptySelectors(command)
+	}
 	if err != nil {
 		fmt.Fprintf(stderr, "inorder: %s\nSee `inorder --help`.\n", printable(err.Error()))
 		return exitUsage
@@ -81,6 +84,19 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		fmt.Fprintln(stderr, "inorder:", printable(err.Error()))
 		return exitFailed
 	}
+}
+
+// refuseEmptySelectors keeps a script's unset variable from widening a repair to everything.
+func refuseEmptySelectors(command *kong.Context) error {
+	for _, given := range command.Path {
+		if v := given.Positional; v != nil && v.Target.IsZero() {
+			return fmt.Errorf("<%s> is empty; leave it out, or give it a value", v.Name)
+		}
+		if f := given.Flag; f != nil && f.Tag.Has("selects") && f.Target.IsZero() {
+			return fmt.Errorf("--%s is empty; leave it out, or give it a value", f.Name)
+		}
+	}
+	return nil
 }
 
 type versionCmd struct{}

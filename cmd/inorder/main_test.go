@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"net/http"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -29,6 +30,8 @@ func TestMistakesAreNamed(t *testing.T) {
 	f.contains(f.run(exitUsage, "", "relay", "--retention=0d"), "positive duration")
 	f.contains(f.run(exitFailed, "", "relay", f.brokers(), "--topic=order"), "TYPE=TOPIC")
 	f.contains(f.run(exitFailed, "", "relay", f.brokers(), "--kafka-user=me"), "--kafka-sasl")
+	equal(f, "the error beside a password that starts with a hyphen", "inorder: set KAFKA_BROKERS or --kafka-brokers\n",
+		f.run(exitFailed, "", "relay", "--kafka-brokers= ", "--kafka-password", "-hunter2"))
 	f.contains(f.run(exitFailed, "", "holds", "skip", "--yes"), "name an aggregate")
 	f.contains(f.run(exitFailed, "", "inspect", "order", "none"), "nothing is known")
 	f.contains(f.run(exitFailed, "", "sagas", "cancel", "none"), "no such saga")
@@ -52,7 +55,9 @@ func TestUsersTextCannotSteerTheTerminal(t *testing.T) {
 	if all := listed + asJSON + inspected; strings.ContainsAny(all, "\x1b\u009b\u202e\t\r") || strings.Count(listed, "\n") != 2 {
 		t.Errorf("printed %q", all)
 	}
-	f.contains(inspected, `holds skip -- `+f.topic+` '-a\x1b`, `'\''$(b)'`)
+	words := regexp.MustCompile("holds skip -- (.*)`").FindStringSubmatch(inspected)[1]
+	pasted := must(exec.CommandContext(t.Context(), "bash", "-c", `printf '%s|' `+words).Output())
+	equal(f, "the advice, as a shell reads it", f.topic+"|"+id+"|", string(pasted))
 	var holds []admin.Hold
 	equal(f, "decode", nil, json.Unmarshal([]byte(asJSON), &holds))
 	equal(f, "id in JSON", id, holds[0].AggregateID)
@@ -76,4 +81,15 @@ func TestRelayMapsTopicsAndServesProbes(t *testing.T) {
 	f.exec(`DROP FUNCTION require_epoch`)
 	testharness.Eventually(t, "no readiness", func() bool { return get("/readyz") == http.StatusServiceUnavailable })
 	equal(f, "liveness", http.StatusOK, get("/healthz"))
+}
+
+func TestEmptyLastCellKeepsColumnsAligned(t *testing.T) {
+	var out strings.Builder
+	p := newPage(&out)
+	p.row("DETAIL", "NOTE")
+	p.row("none", "")
+	p.row("versions 1 to 2", "why")
+	if err := p.out.Flush(); err != nil || !strings.HasPrefix(out.String(), "DETAIL           NOTE\n") {
+		t.Errorf("got %q, %v", out.String(), err)
+	}
 }

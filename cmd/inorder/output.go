@@ -42,6 +42,14 @@ func printable(text string) string {
 	return escape(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
 }
 
+// pasteable is printable for advice, whose odd words are in single quotes: bash
+// and zsh turn the escapes back into what they stand for.
+func pasteable(advice string) string {
+	return escape(advice, func(r rune) string {
+		return `'$'` + strings.ReplaceAll(fmt.Sprintf(" % x", string(r)), " ", `\x`) + `''`
+	})
+}
+
 func escape(text string, spell func(rune) string) string {
 	var out strings.Builder
 	for _, r := range text {
@@ -72,7 +80,7 @@ func (p *page) row(cells ...any) {
 		}
 		texts[i] = printable(fmt.Sprint(cell))
 	}
-	fmt.Fprintln(p.out, strings.TrimRight(strings.Join(texts, "\t"), "\t"))
+	fmt.Fprintln(p.out, strings.Join(texts, "\t"))
 }
 
 // table starts a table, after an empty line.
@@ -83,8 +91,12 @@ func (p *page) table(headings ...any) {
 
 func (p *page) findings(findings []admin.Finding) {
 	for _, f := range findings {
-		p.line("! %s", f.What)
-		p.line("    %s", f.Do)
+		mark := "!"
+		if f.Code == admin.Unchecked {
+			mark = "?"
+		}
+		p.line("%s %s", mark, f.What)
+		p.line("    %s", pasteable(f.Do))
 	}
 }
 

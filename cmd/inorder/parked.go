@@ -20,7 +20,7 @@ type parkedCmd struct {
 type parkedSelection struct {
 	target
 	Consumer string `help:"Only this consumer."`
-	Cause    cause  `enum:"failed,gap,fork," default:"" help:"Only failed, gap or fork."`
+	Cause    choice `selects:"" enum:"failed,gap,fork," default:"" help:"Only failed, gap or fork."`
 }
 
 func (c parkedSelection) filter(limit int) admin.ParkedFilter {
@@ -92,7 +92,7 @@ type resolveForkCmd struct {
 }
 
 func (c resolveForkCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
-	forks, err := a.Parked(ctx, parkedSelection{c.target, c.Consumer, cause(consumer.Fork)}.filter(0))
+	forks, err := a.Parked(ctx, parkedSelection{c.target, c.Consumer, choice(consumer.Fork)}.filter(0))
 	if err != nil {
 		return err
 	}

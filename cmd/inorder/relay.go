@@ -19,18 +19,18 @@ type relayCmd struct {
 	Kafka brokerFlags `embed:"" group:"Kafka"`
 
 	Listen    string     `env:"INORDER_LISTEN" placeholder:"HOST:PORT" help:"Serve /healthz, /readyz and /metrics here. By default no port is opened."`
-	LogFormat string     `env:"INORDER_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
+	LogFormat choice     `env:"INORDER_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
 	LogLevel  slog.Level `env:"INORDER_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
 
-	Source       string `group:"Tuning" env:"INORDER_SOURCE" placeholder:"poll" help:"How new events are found: poll, or wal for logical replication."`
+	Source       choice `group:"Tuning" env:"INORDER_SOURCE" placeholder:"poll" help:"How new events are found: poll, or wal for logical replication."`
 	ListenNotify bool   `group:"Tuning" env:"INORDER_LISTEN_NOTIFY" help:"Be woken by appends that notify. It takes a direct connection."`
 
-	Retention      retention     `group:"Tuning" env:"INORDER_RETENTION" placeholder:"7d" help:"How long published events are kept: a duration, or forever."`
-	ReconcileEvery time.Duration `group:"Tuning" env:"INORDER_RECONCILE_EVERY" placeholder:"6h" help:"How often all retained events are compared with the cursors."`
-	MaxInFlight    int           `group:"Tuning" env:"INORDER_MAX_IN_FLIGHT" placeholder:"10000" help:"Events that may await the broker's answer."`
-	AckTimeout     time.Duration `group:"Tuning" env:"INORDER_ACK_TIMEOUT" placeholder:"10s" help:"How long each may await it."`
-	MaxAttempts    int           `group:"Tuning" env:"INORDER_MAX_ATTEMPTS" placeholder:"5" help:"Refusals that make a dead letter."`
-	IdlePoll       time.Duration `group:"Tuning" env:"INORDER_IDLE_POLL" placeholder:"200ms" help:"The longest pause between looks for new events."`
+	Retention      retention `group:"Tuning" env:"INORDER_RETENTION" placeholder:"7d" help:"How long published events are kept: a duration, or forever."`
+	ReconcileEvery duration  `group:"Tuning" env:"INORDER_RECONCILE_EVERY" placeholder:"6h" help:"How often all retained events are compared with the cursors."`
+	MaxInFlight    int       `group:"Tuning" env:"INORDER_MAX_IN_FLIGHT" placeholder:"10000" help:"Events that may await the broker's answer."`
+	AckTimeout     duration  `group:"Tuning" env:"INORDER_ACK_TIMEOUT" placeholder:"10s" help:"How long each may await it."`
+	MaxAttempts    int       `group:"Tuning" env:"INORDER_MAX_ATTEMPTS" placeholder:"5" help:"Refusals that make a dead letter."`
+	IdlePoll       duration  `group:"Tuning" env:"INORDER_IDLE_POLL" placeholder:"200ms" help:"The longest pause between looks for new events."`
 }
 
 func (c *relayCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
@@ -54,9 +54,9 @@ func (c *relayCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 	defer publisher.Close()
 	config := relay.Config{
 		Schema: s.Schema, Topics: topics, Logger: logger,
-		Source: relay.Source(strings.ToLower(strings.TrimSpace(c.Source))), Listen: c.ListenNotify,
-		MaxInFlight: c.MaxInFlight, AckTimeout: c.AckTimeout, MaxAttempts: c.MaxAttempts, IdlePoll: c.IdlePoll,
-		Retention: time.Duration(c.Retention), ReconcileEvery: c.ReconcileEvery,
+		Source: relay.Source(c.Source), Listen: c.ListenNotify,
+		MaxInFlight: c.MaxInFlight, MaxAttempts: c.MaxAttempts, AckTimeout: time.Duration(c.AckTimeout), IdlePoll: time.Duration(c.IdlePoll),
+		Retention: time.Duration(c.Retention), ReconcileEvery: time.Duration(c.ReconcileEvery),
 	}
 	var metrics http.Handler
 	if c.Listen != "" {
@@ -109,6 +109,14 @@ func serve(ctx context.Context, address string, handler http.Handler, logger *sl
 		}
 	}()
 	return func() { _ = server.Close() }, nil
+}
+
+type duration time.Duration
+
+func (d *duration) UnmarshalText(text []byte) error {
+	parsed, err := parseDuration(strings.ToLower(strings.TrimSpace(string(text))))
+	*d = duration(parsed)
+	return err
 }
 
 type retention time.Duration

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/IBM/sarama"
+	"github.com/alecthomas/kong"
 	"github.com/xdg-go/scram"
 )
 
@@ -20,7 +21,19 @@ type securityFlags struct {
 	Key      string `name:"kafka-tls-key" env:"KAFKA_TLS_KEY" placeholder:"FILE" help:"Its private key."`
 	SASL     string `name:"kafka-sasl" env:"KAFKA_SASL" placeholder:"MECHANISM" help:"PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."`
 	User     string `name:"kafka-user" env:"KAFKA_USER" placeholder:"NAME" help:"SASL user."`
-	Password string `name:"kafka-password" env:"KAFKA_PASSWORD" placeholder:"SECRET" help:"SASL password. Prefer the variable: others can see flags."`
+	Password secret `name:"kafka-password" env:"KAFKA_PASSWORD" placeholder:"SECRET" help:"SASL password. Prefer the variable: others can see flags."`
+}
+
+// secret may start with a hyphen, which the parser would refuse with an error that quotes it.
+type secret string
+
+func (s *secret) Decode(ctx *kong.DecodeContext) error {
+	token := ctx.Scan.Pop()
+	if token.IsEOL() {
+		return errors.New("expected a value")
+	}
+	*s = secret(fmt.Sprint(token.Value))
+	return nil
 }
 
 func (f securityFlags) applyTLS(c *sarama.Config) error {
@@ -49,7 +62,7 @@ func (f securityFlags) applyTLS(c *sarama.Config) error {
 
 func (f securityFlags) applySASL(c *sarama.Config) error {
 	mechanism := strings.ReplaceAll(strings.ToUpper(strings.TrimSpace(f.SASL)), "_", "-")
-	if mechanism+f.User+f.Password == "" {
+	if mechanism+f.User+string(f.Password) == "" {
 		return nil
 	}
 	sasl := &c.Net.SASL
@@ -63,7 +76,7 @@ func (f securityFlags) applySASL(c *sarama.Config) error {
 		return errors.New("--kafka-sasl must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
 	}
 	// A secret that was read from a file often ends in a newline.
-	sasl.User, sasl.Password = strings.TrimSpace(f.User), strings.TrimRight(f.Password, "\r\n")
+	sasl.User, sasl.Password = strings.TrimSpace(f.User), strings.TrimRight(string(f.Password), "\r\n")
 	if sasl.User == "" || sasl.Password == "" {
 		return errors.New("--kafka-sasl needs --kafka-user and --kafka-password")
 	}

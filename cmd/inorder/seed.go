@@ -25,7 +25,7 @@ func (c seedCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 		return s.show(result, plan)
 	}
 	if err == nil && seeding.DryRun {
-		if err := s.confirm(c.consent, plan); err != nil {
+		if err := s.confirm(ctx, c.consent, plan); err != nil {
 			return err
 		}
 		seeding.DryRun = false

@@ -24,12 +24,15 @@ type globals struct {
 }
 
 // tidyEnvironment takes our variables as deployment files leave them: an empty
-// one is unset, and a line's ending is no part of a value.
+// one is unset, and only a password has spaces at its ends.
 func tidyEnvironment() {
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		if !strings.HasPrefix(name, "INORDER_") && !strings.HasPrefix(name, "KAFKA_") {
 			continue
+		}
+		if name != "KAFKA_PASSWORD" {
+			value = strings.TrimSpace(value)
 		}
 		// Neither call fails for a name that is already there.
 		if value = strings.TrimRight(value, "\r\n"); value == "" {

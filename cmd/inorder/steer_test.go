@@ -6,8 +6,10 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/saga"
 )
 
@@ -28,6 +30,34 @@ func TestSagasAreCancelledAndSignalledByID(t *testing.T) {
 	f.background(engine.Run)
 	equal(f, "status", saga.Compensated, must(engine.Wait(t.Context(), "42")).Status)
 	f.contains(f.run(0, "", "audit"), "cancel saga", "fraud")
+}
+
+func TestSignalReachesAWaitingSaga(t *testing.T) {
+	f := setUp(t)
+	review := saga.Define("review.v1", saga.Wait[string]{
+		Name: "approval",
+		For:  saga.Receive(saga.NewSignal[string]("approved"), func(state *string, by string) error { *state = by; return nil }),
+	})
+	engine := must(saga.NewEngine(f.db.Pool, saga.Config{Schema: f.db.Schema, Logger: quiet}, review))
+	equal(f, "start", nil, pgx.BeginFunc(t.Context(), f.db.Pool, func(tx pgx.Tx) error {
+		_, err := review.Start(t.Context(), tx, engine.Client, "42", "")
+		return err
+	}))
+	f.background(engine.Run)
+	f.contains(f.run(0, "", "status"), "RUNNING", "review.v1  1")
+	f.contains(f.run(0, "", "sagas", "signal", "42", "approved", `"finance"`), "signalled 1")
+	done := must(engine.Wait(t.Context(), "42"))
+	equal(f, "status", saga.Completed, done.Status)
+	equal(f, "state", `"finance"`, string(done.State))
+}
+
+func TestDoctorReadsCompactionAndReplicasFromTheBroker(t *testing.T) {
+	f := setUp(t)
+	f.kafka = testharness.FakeKafka(t, kfake.NumBrokers(1))
+	f.topic = f.kafka.Topic(t, 1, map[string]string{"cleanup.policy": "compact"})
+	f.append(1, "one")
+	f.contains(f.run(exitAmiss, "", "doctor", f.brokers()), "is compacted", "cleanup.policy=delete", "has one replica")
+	f.contains(f.run(exitAmiss, "", "doctor", "--kafka-brokers="), "? could not check the topics")
 }
 
 func TestForeignRecordIsListedAndDiscarded(t *testing.T) {
