@@ -184,3 +184,19 @@ func BenchmarkFirstPage(b *testing.B) {
 	exec(`UPDATE positions SET snapshot = pg_current_snapshot(), writer = DEFAULT`)
 	b.Run("5M retained", run)
 }
+
+func TestCountsOfManySagasAreMarkedAsEstimates(t *testing.T) {
+	t.Parallel()
+	s := scene.New(t)
+	add := func(n int) {
+		_, err := s.Pool.Exec(t.Context(), `INSERT INTO sagas (id, definition, shape, status, due_at, started_at, committed, outline, state)
+			SELECT gen_random_uuid(), 'many', 1, 'running', now() + interval '1 day', now(), false, '', '{}'
+			FROM generate_series(1, $1::integer)`, n)
+		must(t, err)
+	}
+	const running = `?sagas=running&definition=many">`
+	add(5)
+	await(t, open(t, s.Pool, Config{Schema: s.Schema}), "", running+"5<")
+	add(10_000)
+	await(t, open(t, s.Pool, Config{Schema: s.Schema}), "", running+"≈ ")
+}
