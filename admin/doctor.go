@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/shell"
 	"github.com/inorder/inorder/migrations"
 )
 
@@ -152,13 +153,13 @@ const kafkaDefaultLimit = 1_048_588
 func (t Topic) findings() []Finding {
 	if t.Err != nil {
 		return []Finding{{"topic_missing", fmt.Sprintf("topic %s is missing or forbidden: %v", t.Name, t.Err),
-			"create it, or grant access: kafka-topics.sh --bootstrap-server $KAFKA_BROKERS --create --topic " + shellQuote(t.Name)}}
+			"create it, or grant access: kafka-topics.sh --bootstrap-server $KAFKA_BROKERS --create --topic " + shell.Quote(t.Name)}}
 	}
 	var found []Finding
 	check := func(amiss bool, code, what, setting string) {
 		if amiss {
 			found = append(found, Finding{code, "topic " + t.Name + " " + what,
-				"kafka-configs.sh --bootstrap-server $KAFKA_BROKERS --alter --topic " + shellQuote(t.Name) + " --add-config " + setting})
+				"kafka-configs.sh --bootstrap-server $KAFKA_BROKERS --alter --topic " + shell.Quote(t.Name) + " --add-config " + setting})
 		}
 	}
 	check(t.MaxMessageBytes < 1_000_000+4096, "topic_size",

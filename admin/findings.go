@@ -2,12 +2,10 @@ package admin
 
 import (
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/inorder/inorder/cursor"
-	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/shell"
 )
 
 // Finding is something that is amiss, and what to do about it.
@@ -91,19 +89,4 @@ func count(n int64, noun string) string {
 }
 
 // command returns a command line that is safe to paste into a shell.
-func (a *Admin) command(words ...string) string {
-	line := "inorder"
-	if name := a.db.Schema.Name(); name != pg.DefaultSchema {
-		line += " --schema=" + shellQuote(name)
-	}
-	return line + " " + strings.Join(column(words, shellQuote), " ")
-}
-
-var plainWord = regexp.MustCompile(`^[a-zA-Z0-9_.,:/@+-][a-zA-Z0-9_.,:/@+=-]*$`)
-
-func shellQuote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
+func (a *Admin) command(words ...string) string { return shell.Command(a.db.Schema, words...) }

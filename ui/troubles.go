@@ -72,7 +72,7 @@ func (h *handler) readHolds(ctx context.Context, status admin.Status) (section, 
 		if err != nil {
 			return s, err
 		}
-		for _, hold := range first(&s, holds, h.command("holds list")) {
+		for _, hold := range first(&s, holds, h.command("holds", "list")) {
 			it, err := h.explain(ctx, hold.Aggregate(), string(reason), "", hold.LastError)
 			if err != nil {
 				return s, err
@@ -100,7 +100,7 @@ func (h *handler) readParked(ctx context.Context, status admin.Status) (section,
 		if err != nil {
 			return s, err
 		}
-		for _, p := range first(&s, parked, h.command("parked list")) {
+		for _, p := range first(&s, parked, h.command("parked", "list")) {
 			it, err := h.explain(ctx, p.Aggregate(), "parked_"+string(cause), p.Consumer, p.LastError)
 			if err == nil && h.config.ShowPayloads {
 				it.Payload, err = h.parkedPayload(ctx, p)
@@ -157,7 +157,7 @@ func (h *handler) parkedPayload(ctx context.Context, p admin.Parked) (string, er
 func (h *handler) readStuck(ctx context.Context, _ admin.Status) (section, error) {
 	s := section{ID: "stuck", Title: "Stuck sagas"}
 	sagas, err := h.admin.Sagas().List(ctx, saga.Filter{Status: saga.Stuck, Limit: listedOfEach + 1})
-	for _, info := range first(&s, sagas, h.command("sagas list --status stuck")) {
+	for _, info := range first(&s, sagas, h.command("sagas", "list", "--status", "stuck")) {
 		it := item{Tag: "stuck", Saga: info.ID, Since: info.StartedAt, Why: info.Definition + " cannot go on", Do: h.resume(info.ID)}
 		if stuck := slices.DeleteFunc(info.Active, func(step saga.ActiveStep) bool { return !step.Stuck }); len(stuck) > 0 {
 			it.Why, it.Error = fmt.Sprintf("no attempts are left for %s, in %s", active(stuck), info.Definition), stuck[0].LastError

@@ -11,6 +11,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/shell"
 )
 
 // show prints a result: value as JSON, or what draw makes of it for people.
@@ -40,14 +41,6 @@ func (s *session) show(value any, draw func(*page)) error {
 // printable escapes all that could steer a terminal or break a table.
 func printable(text string) string {
 	return escape(text, func(r rune) string { return strings.Trim(strconv.QuoteRune(r), "'") })
-}
-
-// pasteable is printable for advice, whose odd words are in single quotes: bash
-// and zsh turn the escapes back into what they stand for.
-func pasteable(advice string) string {
-	return escape(advice, func(r rune) string {
-		return `'$'` + strings.ReplaceAll(fmt.Sprintf(" % x", string(r)), " ", `\x`) + `''`
-	})
 }
 
 func escape(text string, spell func(rune) string) string {
@@ -96,7 +89,7 @@ func (p *page) findings(findings []admin.Finding) {
 			mark = "?"
 		}
 		p.line("%s %s", mark, f.What)
-		p.line("    %s", pasteable(f.Do))
+		p.line("    %s", shell.Pasteable(f.Do))
 	}
 }
 
