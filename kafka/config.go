@@ -13,9 +13,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/IBM/sarama"
+
+	"github.com/inorder/inorder/internal/brokerlist"
 )
 
 // ErrClosed is the error of a publisher or subscriber that was closed.
@@ -140,7 +141,7 @@ func (c Config) resolve(rules func(*sarama.Config) []rule) (Config, error) {
 }
 
 func parseBrokers(entries []string) ([]string, error) {
-	addrs := strings.FieldsFunc(strings.Join(entries, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	addrs := brokerlist.Split(entries...)
 	if len(addrs) == 0 {
 		return nil, errors.New("give at least one address, as host:port")
 	}

@@ -9,12 +9,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/IBM/sarama"
 	wmkafka "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/brokerlist"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
 )
@@ -25,8 +25,7 @@ func New(config kafka.Config) admin.Broker {
 	settings := *cmp.Or(config.Sarama, kafka.DefaultSarama())
 	settings.Metadata.AllowAutoTopicCreation = false
 	settings.Consumer.Return.Errors = true
-	addrs := strings.FieldsFunc(strings.Join(config.Brokers, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	return cluster{addrs, &settings}
+	return cluster{brokerlist.Split(config.Brokers...), &settings}
 }
 
 type cluster struct {

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/internal/brokerlist"
 	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/testharness"
@@ -93,7 +93,7 @@ func (s *stage) openKafka(ctx context.Context, opts options) (err error) {
 		s.kafka, err = testharness.StartFakeKafka()
 	default:
 		s.printf("Kafka       KAFKA_BROKERS, in topics and groups %s.*\n", s.name)
-		brokers := strings.FieldsFunc(opts.brokers, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+		brokers := brokerlist.Split(opts.brokers)
 		publisher, err := kafka.NewPublisher(kafka.Config{Brokers: brokers}) // It says what is wrong with an address.
 		if err != nil {
 			return fmt.Errorf("KAFKA_BROKERS: %w", err)
