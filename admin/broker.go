@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,7 +39,7 @@ type unseen struct {
 // that events published meanwhile make no difference.
 func (a *Admin) findAbsent(ctx context.Context, db *store.Store, r Reconciliation, result *Reconciled, progress func()) error {
 	mapping, err := a.mapping(ctx, r.Topics)
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoMapping) { // This only reads, and its findings name the topic.
 		return err
 	}
 	owed := map[string]map[outbox.Aggregate][]unseen{}

@@ -16,7 +16,8 @@ import (
 type Republication struct {
 	Selection
 	// Topics maps aggregate types to topics. The default is the live relays'
-	// mapping; with no relay alive, each type is its own topic.
+	// mapping; with no relay alive, it is required. A type that it leaves out is
+	// its own topic.
 	Topics Mapping
 	// DryRun counts, and sends nothing. The sender may then be nil.
 	DryRun bool

@@ -47,7 +47,7 @@ func TestRepublishNeverPassesARefusedEvent(t *testing.T) {
 	f.append("a", 1, 3)
 	f.exec(appendSQL, "a", []byte("poison"), 2)
 	f.exec(`INSERT INTO cursors (aggregate_type, aggregate_id, next_version) VALUES ('order', 'a', 4)`)
-	_, err := f.Republish(t.Context(), publish.SenderOf(f.broker), admin.Republication{})
+	_, err := f.Republish(t.Context(), publish.SenderOf(f.broker), admin.Republication{Topics: admin.Mapping{"order": "order"}})
 	equal(f, "refused", true, errors.Is(err, publish.ErrRefused))
 	equal(f, "sent", []string{"1 Changed"}, f.broker.story("a"))
 }

@@ -35,14 +35,21 @@ func (a *Admin) checkMappings(relays []Relay) []Finding {
 	return nil
 }
 
+// errNoMapping is fatal to sending, where a guess could put events in the wrong topic.
+var errNoMapping = errors.New("no relay is alive to say where events go: start one, or give the relays' mapping " +
+	"with --topic TYPE=TOPIC (in Go, Topics); if they map nothing, map a type to its own name")
+
 // mapping returns given or, if that is empty, the live relays' mapping.
 func (a *Admin) mapping(ctx context.Context, given Mapping) (Mapping, error) {
 	if len(given) > 0 {
 		return given, nil
 	}
 	relays, err := a.Relays(ctx)
-	if err != nil || len(relays) == 0 {
-		return Mapping{}, err
+	if err != nil {
+		return nil, err
+	}
+	if len(relays) == 0 {
+		return nil, errNoMapping
 	}
 	if found := a.checkMappings(relays); len(found) > 0 {
 		return nil, errors.New(found[0].What)
