@@ -18,9 +18,9 @@ import (
 type relayCmd struct {
 	Kafka brokerFlags `embed:"" group:"Kafka"`
 
-	Listen    string     `env:"INORDER_LISTEN" placeholder:"HOST:PORT" help:"Serve /healthz, /readyz and /metrics here. By default no port is opened."`
-	LogFormat choice     `env:"INORDER_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
-	LogLevel  slog.Level `env:"INORDER_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
+	Listen    string   `env:"INORDER_LISTEN" placeholder:"HOST:PORT" help:"Serve /healthz, /readyz and /metrics here. By default no port is opened."`
+	LogFormat choice   `env:"INORDER_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
+	LogLevel  logLevel `env:"INORDER_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
 
 	Source       choice `group:"Tuning" env:"INORDER_SOURCE" placeholder:"poll" help:"How new events are found: poll, or wal for logical replication."`
 	ListenNotify bool   `group:"Tuning" env:"INORDER_LISTEN_NOTIFY" help:"Be woken by appends that notify. It takes a direct connection."`
@@ -34,7 +34,7 @@ type relayCmd struct {
 }
 
 func (c *relayCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
+	options := &slog.HandlerOptions{Level: slog.Level(c.LogLevel)}
 	logger := slog.New(slog.NewTextHandler(s.stderr, options))
 	if c.LogFormat == "json" || s.JSON {
 		logger = slog.New(slog.NewJSONHandler(s.stderr, options))
