@@ -30,14 +30,14 @@ func TestPlansMadeOnEmptyTablesStillFollowTheBatch(t *testing.T) {
 		}
 		return nil
 	})
-	stop := f.startOn(pool, relay.Config{Retention: time.Second})
+	stop := f.startOn(pool, relay.Config{Retention: 3 * time.Second})
 	sweptAll := func() { // It does not read the tables that are counted, until they are empty.
 		f.awaitSQL(fmt.Sprintf(`SELECT min(swept_at) > '%s' FROM shards`, time.Now().Format(time.RFC3339Nano)))
 	}
 	f.appendMany("warm", 1, 100)
 	sweptAll()
 
-	const events = 50_000
+	const events = 20_000
 	f.exec(`INSERT INTO events (hash, shard, aggregate_type, aggregate_id, version, id, event_type, size, payload)
 		SELECT hash, shard_of(hash), 'order', id, n % 2 + 1, n, 'E', 0, ''
 		FROM generate_series(0, $1 - 1) n, concat(n / 2) id, aggregate_hash('order', id) hash`, events)

@@ -132,6 +132,9 @@ type Saga struct {
 
 	steps    []*Step
 	finished bool
+	// run is the frame that Next last returned, then the others that were due in the same phase.
+	run      []*Frame
+	runPhase Phase
 }
 
 // Load joins stored progress to its definition.

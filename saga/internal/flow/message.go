@@ -35,6 +35,7 @@ type Message struct {
 
 // Receive takes in a message. One that nothing waits for any more is ignored.
 func (s *Saga) Receive(m Message) {
+	s.run = nil
 	switch m.Subject {
 	case Signal:
 		s.log(nil, Signalled, m.Name)

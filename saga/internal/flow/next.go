@@ -10,6 +10,10 @@ import (
 // frame that is due, or nil. The caller attempts it if it is Ready, or records
 // its answer if it is Answered, and reports how that went.
 func (s *Saga) Next() *Frame {
+	if s.runGoesOn() {
+		s.run = s.run[1:]
+		return s.run[0]
+	}
 	root := sequence{steps: s.steps, frames: &s.Frames}
 	for f := range s.All() {
 		if (f.Phase == Waiting && !s.takeSignal(f) || f.Phase == Open && f.timed()) && s.due(f) {
@@ -21,17 +25,33 @@ func (s *Saga) Next() *Frame {
 	} else {
 		s.finished = s.backward(s.Frames)
 	}
-	var next *Frame
-	for f := range s.All() {
-		switch {
-		case !s.due(f):
-		case f.Phase == Answered:
-			return f // Answers in hand go first, so that other branches see them.
-		case f.Phase == Ready && next == nil:
-			next = f
+	s.run = nil
+	// Answers in hand go first, so that other branches see them.
+	for _, s.runPhase = range []Phase{Answered, Ready} {
+		for f := range s.All() {
+			if f.Phase == s.runPhase && s.due(f) {
+				s.run = append(s.run, f)
+			}
+		}
+		if len(s.run) > 0 {
+			return s.run[0]
 		}
 	}
-	return next
+	return nil
+}
+
+// runGoesOn reports whether what became of the last frame leaves the next of
+// its run first in line. Looking at every frame each time would cost the square
+// of the branches.
+func (s *Saga) runGoesOn() bool {
+	if len(s.run) < 2 || s.Cause != nil || s.run[1].Phase != s.runPhase || !s.due(s.run[1]) {
+		return false
+	}
+	last := s.run[0]
+	if s.runPhase == Answered {
+		return last.Phase == Over
+	}
+	return last.Phase == Waiting && !s.due(last) && (last.Step.Signal == "" || len(s.Signals) == 0)
 }
 
 // timed reports whether f has something to do when it is due.
