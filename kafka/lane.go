@@ -14,6 +14,9 @@ const (
 	maxRequestBytes = 4 << 20
 	// overdueAfter is how long a broker may be silent before it counts as stuck.
 	overdueAfter = 2 * time.Second
+	// gatherFor is the longest that a lane waits for more records, while it has fewer than fullRequest.
+	gatherFor   = time.Millisecond
+	fullRequest = 2000
 )
 
 // lane holds the records for one broker. It has one request out at a time, and
@@ -23,7 +26,8 @@ type lane struct {
 	id   int32
 	addr string
 	stop context.CancelFunc
-	work signal
+	// work is raised when a partition gets a queue, and grew for each record.
+	work, grew signal
 
 	// Guarded by the router's mu.
 	ready   []*partition // Those with a queue, in turn.
@@ -43,7 +47,7 @@ type batch struct {
 func (r *router) laneTo(id int32, addr string) *lane {
 	if r.lanes[id] == nil {
 		ctx, stop := context.WithCancel(r.ctx)
-		l := &lane{router: r, id: id, addr: addr, stop: stop, work: make(signal, 1)}
+		l := &lane{router: r, id: id, addr: addr, stop: stop, work: make(signal, 1), grew: make(signal, 1)}
 		r.lanes[id] = l
 		r.goroutines.Go(func() { l.run(ctx) })
 	}
@@ -82,6 +86,7 @@ func (l *lane) enqueue(part *partition, p *parcel) error {
 	}
 	part.queue = append(part.queue, p)
 	l.queued++
+	l.grew.raise()
 	return nil
 }
 
@@ -120,6 +125,28 @@ func (l *lane) watch(roundTrip func()) {
 	if !alarm.Stop() {
 		<-marked
 		l.mark(func() { l.overdue = nil })
+	}
+}
+
+func (l *lane) length() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.queued
+}
+
+// gather gives the successors of the records just answered a moment to arrive,
+// if the broker is slow. Otherwise they miss the next request, and each event of
+// an aggregate takes two round trips.
+func (l *lane) gather(expected int, roundTrip time.Duration) {
+	if roundTrip < 2*gatherFor {
+		return
+	}
+	for deadline := time.After(gatherFor); l.length() < min(expected, fullRequest); {
+		select {
+		case <-l.grew:
+		case <-deadline:
+			return
+		}
 	}
 }
 

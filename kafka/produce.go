@@ -91,11 +91,14 @@ func (l *lane) serve(ctx context.Context, c *conn, limit int) error {
 		}
 		var response *sarama.ProduceResponse
 		var err error
+		sent := time.Now()
 		l.watch(func() { response, err = c.Produce(request) })
 		enc.reset()
+		expected := l.length()
 
 		hung := timedOut(err)
 		for _, b := range batches {
+			expected += len(b.parcels)
 			switch {
 			case hung:
 				finishAll(b.parcels, l.explain(err))
@@ -111,6 +114,7 @@ func (l *lane) serve(ctx context.Context, c *conn, limit int) error {
 		if err != nil {
 			return nil //nolint:nilerr // The next connection tells whether the broker is down.
 		}
+		l.gather(expected, time.Since(sent))
 	}
 }
 

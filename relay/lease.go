@@ -103,7 +103,7 @@ func (t *term) rebuild(ctx context.Context) error {
 // windDown saves all that the broker confirms, so that the next owner sends none of it again.
 func (t *term) windDown(ctx context.Context) error {
 	t.courier.land(ctx)
-	return t.save(ctx, true)
+	return t.saveAll(ctx)
 }
 
 func (t *term) leave(ctx context.Context) error {

@@ -48,6 +48,8 @@ func (s *stream) tail() cursor.Cursor {
 	return cursor.Cursor{Next: s.Cursor.Next + int64(len(s.queue))}
 }
 
+func (s *stream) busy() bool { return s.sending || s.hungry }
+
 func (s *stream) blocked() bool { return s.Hold.Reason != cursor.Behind }
 
 // offer is the gate. It reports whether it queued the event. If not, the event

@@ -5,14 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/store"
 )
 
 const (
-	// Finished aggregates are saved this often; busy ones and positions, more rarely.
-	saveEvery    = 100 * time.Millisecond
-	saveAllEvery = time.Second
 	// Failed events get a page of retries this often. That caps what an outage
 	// costs the database; as soon as one succeeds, pages follow without a pause.
 	retryEvery = 250 * time.Millisecond
@@ -21,8 +17,8 @@ const (
 )
 
 // term is a stretch of a relay's life in which it may trust its memory: one
-// epoch of the database, and no shard lost. One goroutine does all its reads
-// and writes, so a cursor that it loads is never older than one that it saved.
+// epoch of the database, and no shard lost. One goroutine does all its reads,
+// and forgets an aggregate only once it is saved, so it never loads a stale cursor.
 type term struct {
 	*Relay
 	db       *store.Store
@@ -30,9 +26,7 @@ type term struct {
 	source   source
 	follower follower
 	rebuilds []*store.Reconciliation
-	// unsaved is kept until a save succeeds.
-	unsaved    *store.Changes
-	unsavedLSN store.LSN
+	saving   *saving
 
 	// When each job is next due.
 	renewAt, saveAt, saveAllAt, pollAt, retryAt time.Time
@@ -55,7 +49,7 @@ func (t *term) pass(ctx context.Context) error {
 func (t *term) rest(ctx context.Context) {
 	due := []time.Time{t.renewAt}
 	t.courier.with(func(w *window) {
-		if len(w.dirty)+w.inFlight > 0 {
+		if len(w.streams) > 0 {
 			due = append(due, t.saveAt)
 		}
 		t.courier.awaitsRoom = !w.hasRoomForEvents()
@@ -117,7 +111,7 @@ func (t *term) adopt(ctx context.Context) error {
 		return nil
 	}
 	// Saving postpones the holds that are being worked off, so others get a turn.
-	if err := t.save(ctx, true); err != nil {
+	if err := t.saveAll(ctx); err != nil {
 		return err
 	}
 	states, err := t.db.DueHolds(ctx, t.shards, retrying, catchUpStreams)
@@ -135,62 +129,3 @@ func (t *term) adopt(ctx context.Context) error {
 }
 
 func (t *term) retrySoon() { t.retryAt = earliest(t.retryAt, time.Now().Add(retryEvery)) }
-
-func (t *term) saveIfDue(ctx context.Context) error {
-	if t.unsaved == nil && !isDue(t.saveAt) && ask(t, func(w *window) int { return w.dirtied }) < store.PageRows {
-		return nil
-	}
-	return t.save(ctx, isDue(t.saveAllAt))
-}
-
-// save writes the cursors and holds that changed; with all, see [window.collect].
-func (t *term) save(ctx context.Context, all bool) error {
-	if err := t.saveUnsaved(ctx); err != nil {
-		return err
-	}
-	var changes store.Changes
-	t.courier.with(func(w *window) { changes, t.unsavedLSN = w.collect(all) })
-	changes.Owner, t.unsaved = t.id, &changes
-	t.saveAt = time.Now().Add(saveEvery)
-	if all {
-		t.saveAllAt = time.Now().Add(saveAllEvery)
-	}
-	t.noteFailures(changes.Raises)
-	return t.saveUnsaved(ctx)
-}
-
-func (t *term) saveUnsaved(ctx context.Context) error {
-	if t.unsaved != nil {
-		if err := t.db.Save(ctx, *t.unsaved); err != nil {
-			return err
-		}
-		t.unsaved = nil
-		if stream := t.follower.stream; stream != nil {
-			stream.Confirm(t.unsavedLSN)
-		}
-	}
-	return nil
-}
-
-// warnEvery keeps an outage from flooding the log.
-const warnEvery = 5 * time.Second
-
-// noteFailures schedules their retries, and logs each dead letter and a sample of the rest.
-func (t *term) noteFailures(raises []store.Raise) {
-	for _, raise := range raises {
-		attrs := func() []any {
-			return []any{"aggregate", raise.Aggregate.String(), "version", raise.Version, "error", raise.Hold.LastError}
-		}
-		switch raise.Hold.Reason {
-		case cursor.DeadLetter:
-			t.config.Logger.Error("dead letter: its aggregate is held until an operator retries or skips it", attrs()...)
-		case cursor.Refused, cursor.Unavailable:
-			t.retrySoon()
-			if time.Since(t.warnedAt) > warnEvery {
-				t.warnedAt = time.Now()
-				t.config.Logger.Warn("could not publish; will retry", attrs()...)
-			}
-		case cursor.Behind, cursor.Gap:
-		}
-	}
-}

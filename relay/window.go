@@ -169,32 +169,43 @@ func (w *window) answer(s *stream, err error) {
 	}
 }
 
-// collect returns what the database has yet to learn, and forgets the streams
-// that have nothing left to do. No state may be loaded until that is saved.
-//
-// Streams that are still busy are left for later, which saves writing their
-// cursors again and again, unless all is set. Only then can positions move, and
-// the WAL be given up as far as settled.
-func (w *window) collect(all bool) (changes store.Changes, settled store.LSN) {
+// collection is what the database has yet to learn.
+type collection struct {
+	store.Changes
+	// Once it has, these streams can be forgotten, and the WAL given up as far as settled.
+	finished []*stream
+	settled  store.LSN
+}
+
+// collect leaves streams that are still busy for later, which saves writing
+// their cursors again and again, unless all is set. Only then can positions move.
+func (w *window) collect(all bool) (c collection) {
 	w.dirtied = 0
 	w.dirty = slices.DeleteFunc(w.dirty, func(s *stream) bool {
-		busy := s.sending || s.hungry
-		if busy && !all {
+		if !s.busy() {
+			c.finished = append(c.finished, s)
+		} else if !all {
 			return false
 		}
-		s.collect(&changes)
+		s.collect(&c.Changes)
 		s.dirty = false
-		if !busy {
-			delete(w.streams, s.Aggregate)
-		}
 		return true
 	})
 	if all {
-		changes.Positions = positions{}
+		c.Positions = positions{}
 		for ; len(w.pages) > 0 && w.pages[0].unsettled == 0; w.pages = w.pages[1:] {
-			maps.Copy(changes.Positions, w.pages[0].positions)
-			settled = max(settled, w.pages[0].lsn)
+			maps.Copy(c.Positions, w.pages[0].positions)
+			c.settled = max(c.settled, w.pages[0].lsn)
 		}
 	}
-	return changes, settled
+	return c
+}
+
+// forget drops the streams that have not changed since they were collected.
+func (w *window) forget(finished []*stream) {
+	for _, s := range finished {
+		if !s.dirty && w.streams[s.Aggregate] == s {
+			delete(w.streams, s.Aggregate)
+		}
+	}
 }
