@@ -18,8 +18,8 @@ const idleMargin = 5 * time.Second
 // lockWait is how long a step waits for a cursor before it asks why; see [Consumer.shelve].
 const lockWait = 200 * time.Millisecond
 
-// restoreSQL gives the handler its session's own lock_timeout back.
-const restoreSQL = `SELECT set_config('lock_timeout', current_setting('inorder_consumer.lock_timeout'), true)`
+// restoreSQL gives the handler its session's own lock_timeout back, once the last cursor is locked.
+const restoreSQL = `set_config('lock_timeout', current_setting('inorder_consumer.lock_timeout'), true)`
 
 func isLockTimeout(err error) bool { return pg.Code(err) == pgerrcode.LockNotAvailable }
 
@@ -37,19 +37,19 @@ const lockSQL = `
 	ON CONFLICT (aggregate_id, aggregate_type, consumer) DO UPDATE
 	SET was_version = c.next_version, was_id = c.last_id, was_latest_at = c.latest_at,
 		next_version = excluded.next_version, last_id = excluded.last_id, latest_at = greatest(c.latest_at, excluded.latest_at)
-	RETURNING was_version, was_id, was_latest_at, abandoned_at, waiting`
+	RETURNING was_version, was_id, was_latest_at, abandoned_at, waiting, %s`
 
 // lockStatements are lockSQL for one aggregate, where arrays would cost more
 // than the write, and for many.
 type lockStatements struct{ one, many string }
 
 func newLockStatements(schema pg.Schema, timeout time.Duration) lockStatements {
-	from := func(rows string) string {
-		return schema.SQL(fmt.Sprintf(lockSQL, rows, (timeout + idleMargin).Milliseconds(), lockWait.Milliseconds()))
+	from := func(rows, then string) string {
+		return schema.SQL(fmt.Sprintf(lockSQL, rows, (timeout + idleMargin).Milliseconds(), lockWait.Milliseconds(), then))
 	}
 	return lockStatements{
-		one:  from(`$2::text, $3::text, $4::bigint, $5::text, $6::timestamptz`),
-		many: from(`unnest($2::text[]), unnest($3::text[]), unnest($4::bigint[]), unnest($5::text[]), unnest($6::timestamptz[])`),
+		one:  from(`$2::text, $3::text, $4::bigint, $5::text, $6::timestamptz`, restoreSQL),
+		many: from(`unnest($2::text[]), unnest($3::text[]), unnest($4::bigint[]), unnest($5::text[]), unnest($6::timestamptz[])`, `''`),
 	}
 }
 
@@ -72,14 +72,14 @@ func (c *Consumer) queueLock(batch *pgx.Batch, streams []stream) {
 		lock = batch.Queue(c.lock.one, c.config.Name, types[0], ids[0], nexts[0], lastIDs[0], latest[0])
 	} else {
 		lock = batch.Queue(c.lock.many, c.config.Name, types, ids, nexts, lastIDs, latest)
+		batch.Queue(`SELECT ` + restoreSQL)
 	}
-	batch.Queue(restoreSQL)
 	lock.Query(func(rows pgx.Rows) error {
 		// Each row is returned as it is written, so in the order given.
 		for i := 0; rows.Next(); i++ {
 			s := &streams[i]
 			if err := rows.Scan(&s.was.Next, &s.was.LastID, (*zeronull.Timestamptz)(&s.was.latestAt),
-				(*zeronull.Timestamptz)(&s.was.abandonedAt), &s.waiting); err != nil {
+				(*zeronull.Timestamptz)(&s.was.abandonedAt), &s.waiting, nil); err != nil {
 				return err
 			}
 		}

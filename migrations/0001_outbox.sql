@@ -160,40 +160,47 @@ AS $$
 #variable_conflict use_variable
 DECLARE
     hash    integer := inorder.aggregate_hash(aggregate_type, aggregate_id);
-    size    bigint  := coalesce(octet_length(payload), 0) + coalesce(octet_length(headers::text), 0);
+    size    bigint  := coalesce(octet_length(payload), 0);
     problem text;
     taken   bigint;
     same    boolean;
 BEGIN
+    -- Each transaction pays to set up every expression that it reaches, in full.
+    -- So what the usual call does not need sits in branches of its own.
     problem := CASE
-        WHEN coalesce(octet_length(aggregate_type), 0) NOT BETWEEN 1 AND 249
+        WHEN (aggregate_type <> '' AND octet_length(aggregate_type) <= 249) IS NOT TRUE
             THEN 'aggregate_type must be 1 to 249 bytes long'
         WHEN aggregate_type COLLATE "C" ~ '[^a-zA-Z0-9._-]|^__|^[.][.]?$'
             THEN 'aggregate_type must be a topic name: letters, digits, ".", "_" and "-", not starting with "__"'
-        WHEN coalesce(octet_length(aggregate_id), 0) NOT BETWEEN 1 AND 1024
+        WHEN (aggregate_id <> '' AND octet_length(aggregate_id) <= 1024) IS NOT TRUE
             THEN 'aggregate_id must be 1 to 1024 bytes long'
-        WHEN coalesce(octet_length(event_type), 0) NOT BETWEEN 1 AND 255
+        WHEN (event_type <> '' AND octet_length(event_type) <= 255) IS NOT TRUE
             THEN 'event_type must be 1 to 255 bytes long'
         WHEN event_type = 'inorder:skipped'
             THEN 'event_type "inorder:skipped" is reserved for markers'
-        WHEN octet_length(event_id) NOT BETWEEN 1 AND 255
-            THEN 'event_id must be 1 to 255 bytes long'
-        WHEN version NOT BETWEEN 1 AND 4611686018427387903
-            THEN format('version is %s; it must be at least 1 and below 2^62', version)
-        WHEN size > coalesce(max_bytes, 1000000)
-            THEN format('payload and headers are %s bytes; the limit is %s', size, coalesce(max_bytes, 1000000))
-        WHEN jsonb_typeof(headers) <> 'object'
-            THEN 'headers must be a JSON object'
     END;
-    IF problem IS NULL AND headers IS NOT NULL THEN
-        SELECT max(CASE
-            WHEN h.key = '' THEN 'headers: a name is empty'
-            WHEN lower(h.key COLLATE "C") IN ('_watermill_message_uuid', 'aggregate_type', 'aggregate_id',
-                                              'aggregate_version', 'event_type', 'created_at', 'previous_id')
-                THEN format('headers: %s is reserved', to_json(h.key))
-            WHEN jsonb_typeof(h.value) <> 'string'
-                THEN format('headers: the value of %s must be a string', to_json(left(h.key, 60)))
-        END) INTO problem FROM jsonb_each(headers) h;
+    IF version IS NOT NULL OR event_id IS NOT NULL THEN
+        problem := coalesce(problem, CASE
+            WHEN octet_length(event_id) NOT BETWEEN 1 AND 255
+                THEN 'event_id must be 1 to 255 bytes long'
+            WHEN version NOT BETWEEN 1 AND 4611686018427387903
+                THEN format('version is %s; it must be at least 1 and below 2^62', version)
+        END);
+    END IF;
+    IF headers IS NOT NULL THEN
+        size := size + octet_length(headers::text);
+        problem := coalesce(problem, CASE WHEN jsonb_typeof(headers) <> 'object' THEN 'headers must be a JSON object' END, (
+            SELECT max(CASE
+                WHEN h.key = '' THEN 'headers: a name is empty'
+                WHEN lower(h.key COLLATE "C") IN ('_watermill_message_uuid', 'aggregate_type', 'aggregate_id',
+                                                  'aggregate_version', 'event_type', 'created_at', 'previous_id')
+                    THEN format('headers: %s is reserved', to_json(h.key))
+                WHEN jsonb_typeof(h.value) <> 'string'
+                    THEN format('headers: the value of %s must be a string', to_json(left(h.key, 60)))
+            END) FROM jsonb_each(headers) h));
+    END IF;
+    IF size > coalesce(max_bytes, 1000000) THEN
+        problem := format('payload and headers are %s bytes; the limit is %s', size, coalesce(max_bytes, 1000000));
     END IF;
     IF problem IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = problem, CONSTRAINT = 'inorder_valid_event';
