@@ -36,6 +36,10 @@ type turn struct {
 	pending []call
 }
 
+// maxTurnTime makes a saga of very many branches commit its progress long before
+// the server would end the transaction as idle.
+const maxTurnTime = time.Second
+
 // take does what is due and commits. It returns the saga, if any, that it has
 // locked in a new transaction.
 func (t *turn) take(ctx context.Context) (next *row, err error) {
@@ -51,7 +55,7 @@ func (t *turn) take(ctx context.Context) (next *row, err error) {
 	if err := t.load(); err != nil {
 		return nil, err
 	}
-	for f := t.saga.Next(); f != nil && t.ran == nil; f = t.saga.Next() {
+	for f, began := t.saga.Next(), time.Now(); f != nil && t.ran == nil && time.Since(began) < maxTurnTime; f = t.saga.Next() {
 		// A local action would use up the calls' time, or need salvaging in its turn.
 		if t.action(f).Local != nil && (len(t.pending) > 0 || t.failed != nil && !t.failed.is(f)) {
 			break

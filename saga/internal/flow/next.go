@@ -25,7 +25,7 @@ func (s *Saga) Next() *Frame {
 	} else {
 		s.finished = s.backward(s.Frames)
 	}
-	s.run = nil
+	s.run = s.run[:0]
 	// Answers in hand go first, so that other branches see them.
 	for _, s.runPhase = range []Phase{Answered, Ready} {
 		for f := range s.All() {
