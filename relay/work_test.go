@@ -53,7 +53,7 @@ func TestPlansMadeOnEmptyTablesStillFollowTheBatch(t *testing.T) {
 			WHERE relnamespace = current_schema()::regnamespace AND relname ~ '^(events|cursors|holds)'`).Scan(&read))
 		return read >= events
 	})
-	if read > 30*events {
+	if read > 20*events {
 		t.Errorf("publishing and sweeping %d events read %d rows", events, read)
 	}
 }

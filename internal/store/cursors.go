@@ -75,14 +75,15 @@ func dueAmong(class string) string {
 	         WHERE shard = s.shard AND ` + class + ` AND next_try <= now() ORDER BY next_try LIMIT $3::integer)`
 }
 
+// A plain "= false" would be rewritten into a form that the index does not match.
 var dueHoldsSQL = stateSQL(`unnest($1::smallint[]) s(shard) CROSS JOIN LATERAL (` +
-	dueAmong(`(reason <> 'behind') = false`) + ` UNION ` +
-	dueAmong(`$2::boolean AND (reason <> 'behind') = true`) + ` UNION ` +
+	dueAmong(`(reason <> 'behind') = (SELECT false)`) + ` UNION ALL ` +
+	dueAmong(`$2::boolean AND (reason <> 'behind') = true`) + ` UNION ALL ` +
 	dueAmong(`$2::boolean AND attempts + outages BETWEEN 1 AND 3`) + `) a(type, id)`)
 
 // DueHolds returns the states of up to limit aggregates that are merely behind.
 // If asked, it adds as many whose time for another try has come, and as many
-// again that have only just begun to fail.
+// again that have only just begun to fail. An aggregate may be listed twice.
 func (s *Store) DueHolds(ctx context.Context, shards []Shard, troubledToo bool, limit int) ([]State, error) {
 	return s.readStates(ctx, dueHoldsSQL, shards, troubledToo, limit/len(shards))
 }
