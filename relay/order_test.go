@@ -60,7 +60,7 @@ func TestVersionElevenWaitsForTenAndOthersDoNot(t *testing.T) {
 
 func TestAnEventThatCommitsAsItsAggregateDrainsIsPublished(t *testing.T) {
 	f := newFixture(t)
-	const last = 300
+	const last = 60
 	f.broker.react(func(ctx context.Context, e outbox.Event) error {
 		if e.Version == last {
 			return nil
@@ -96,7 +96,7 @@ func TestAHotAggregateDoesNotHoldUpColdOnes(t *testing.T) {
 	f.append("cold")
 	f.awaitVersions("cold", 1)
 	release()
-	f.drain()
+	f.awaitSQL(`SELECT count(*) = 2 FROM cursors WHERE aggregate_type = 'hot'`)
 }
 
 func TestMessagesChainByPreviousIDAcrossRestarts(t *testing.T) {

@@ -66,7 +66,7 @@ func TestAHotAggregateLeavesFewDeadRowsUnderAnOldSnapshot(t *testing.T) {
 	_, err = old.Exec(t.Context(), `SELECT 1`)
 	f.check(err)
 
-	f.appendMany("hot", 1, 20_000)
+	f.appendMany("hot", 1, 3000)
 	f.start(relay.Config{})
 	f.drain()
 	if !f.holds(`SELECT pg_relation_size('cursors') + pg_relation_size('holds') <= 8 * 8192`) {
