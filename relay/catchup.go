@@ -16,8 +16,9 @@ const (
 	catchUpStreams = store.PageRows / 4
 	// catchUpEvents is the most that one of them gets from it.
 	catchUpEvents = 256
-	// gapRecheck is only a net: the source reports the missing version when it commits.
-	gapRecheck = time.Minute
+	// The source reports a missing version when it commits. A gap is looked at again
+	// all the same, because a former owner may record one that its successor has closed.
+	gapRecheck = time.Second
 )
 
 // adopt gives held aggregates another try. It reports whether any was new to the window.

@@ -98,3 +98,21 @@ func TestLeasesFollowTheDatabasesClock(t *testing.T) {
 		})
 	}
 }
+
+// A replica that has lost its shard may record a gap which the next owner closes unawares.
+func TestAGapIsLookedAtAgainSoonWhileYoungAndRarelyWhenOld(t *testing.T) {
+	f := newFixture(t)
+	f.appendIn(f.Pool, "a", 2)
+	f.start(relay.Config{})
+	f.awaitSQL(`SELECT count(*) = 1 FROM holds WHERE reason = 'gap'`)
+	if !f.holds(`SELECT next_try - clock_timestamp() <= greatest(clock_timestamp() - since, '1 s') FROM holds`) {
+		t.Error("a young gap waits longer than it has stood")
+	}
+
+	f.exec(`UPDATE holds SET since = now() - interval '1 day', next_try = now()`)
+	f.awaitSQL(`SELECT next_try - clock_timestamp() BETWEEN '30 s' AND '1 minute' FROM holds`)
+
+	f.exec(`INSERT INTO cursors (aggregate_type, aggregate_id, next_version) VALUES ('order', 'a', 3)`)
+	f.exec(`UPDATE holds SET since = now(), next_try = now()`)
+	f.awaitSQL(`SELECT count(*) = 0 FROM holds`)
+}

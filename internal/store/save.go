@@ -38,6 +38,7 @@ type Raise struct {
 	Version int64
 	Hold    cursor.Hold
 	// Wait is the time until the next try. Zero leaves that of a standing hold as it is.
+	// A gap waits at least as long as it has stood, up to a minute.
 	Wait time.Duration
 }
 
@@ -70,7 +71,9 @@ WITH advanced AS (
 	    version = greatest(h.version, excluded.version),
 	    since = CASE WHEN excluded.version > h.version THEN now() ELSE h.since END,
 	    (reason, attempts, outages, last_error, next_try) = (
-			SELECT excluded.reason, excluded.attempts, excluded.outages, excluded.last_error, excluded.next_try
+			SELECT excluded.reason, excluded.attempts, excluded.outages, excluded.last_error,
+			       greatest(excluded.next_try, CASE WHEN excluded.reason = 'gap' AND excluded.version = h.version
+			                                        THEN now() + least(now() - h.since, interval '1 minute') END)
 			WHERE (excluded.version, excluded.reason <> 'behind') > (h.version, false)
 			UNION ALL
 			SELECT h.reason, h.attempts, h.outages, h.last_error,
