@@ -51,7 +51,7 @@ func (s signal) notify() {
 func newCourier(config Config, sender publish.Sender) *courier {
 	return &courier{
 		config: config, sender: sender, wake: make(signal, 1), answered: make(signal, 1),
-		window: newWindow(config.MaxAttempts), overdue: map[outbox.Aggregate]int{},
+		window: newWindow(config), overdue: map[outbox.Aggregate]int{},
 	}
 }
 
@@ -69,7 +69,7 @@ func (c *courier) with(f func(w *window)) {
 func (c *courier) forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.window, c.paused = newWindow(c.config.MaxAttempts), false
+	c.window, c.paused = newWindow(c.config), false
 }
 
 // land stops sending until the next forget, and waits for what is in flight.

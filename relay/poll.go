@@ -8,12 +8,17 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
+// While events keep coming, looks are this far apart.
 const (
-	// busyPoll is the pause between looks while events keep coming.
-	busyPoll = 5 * time.Millisecond
-	// wokenPoll is the least pause, so that a stream of wake-ups still yields batches.
-	wokenPoll = 2 * time.Millisecond
+	fastestPace = time.Millisecond
+	slowestPace = 5 * time.Millisecond
 )
+
+// paceAfter lets all replicas together make about one look at a time. So events wait
+// little when the database has time to spare, and come in batches when it has not.
+func paceAfter(look time.Duration, shards int) time.Duration {
+	return min(max(look*store.Shards/time.Duration(max(shards, 1)), fastestPace), slowestPace)
+}
 
 // poll offers the window the next page of new events, and decides when to look again.
 func (t *term) poll(ctx context.Context) error {
@@ -29,21 +34,22 @@ func (t *term) poll(ctx context.Context) error {
 		}
 	}
 	if !t.follower.leads {
-		page, err := t.source.read(ctx, t.db)
-		if err != nil {
+		r := t.source.read(ctx, t.db)
+		if r.err != nil {
+			return r.err
+		}
+		if err := t.admit(ctx, r.rows, func() progress { t.source = r.after; return progress{positions: r.moved} }); err != nil {
 			return err
 		}
-		if err := t.admit(ctx, page.Rows, func() progress { return progress{positions: t.source.advance(page)} }); err != nil {
-			return err
-		}
-		found, full = found || len(page.Rows) > 0, page.Full
+		found, full = found || len(r.rows) > 0, r.after.next != nil
 	}
 
 	if found {
 		t.lastEvent = started
 	}
+	t.pace = paceAfter(time.Since(started), len(t.shards))
 	// The longer nothing has come, the less likely that something is about to.
-	pause := min(max(started.Sub(t.lastEvent)/10, busyPoll), t.config.IdlePoll)
+	pause := min(max(started.Sub(t.lastEvent)/10, t.pace), t.config.IdlePoll)
 	switch {
 	case full:
 		pause = 0
@@ -56,8 +62,11 @@ func (t *term) poll(ctx context.Context) error {
 
 // pollSoon answers a wake-up. More commits may follow that send none of their own.
 func (t *term) pollSoon() {
-	t.pollAt, t.lastEvent = earliest(t.pollAt, t.polledAt.Add(wokenPoll)), time.Now()
+	t.pollAt, t.lastEvent = earliest(t.pollAt, t.soonestPoll()), time.Now()
 }
+
+// soonestPoll keeps a stream of wake-ups from breaking the batches up.
+func (t *term) soonestPoll() time.Time { return t.polledAt.Add(t.pace / 2) }
 
 // admit offers rows to the window. It calls pass, which moves their source past
 // them, only once nothing can fail.

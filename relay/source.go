@@ -11,7 +11,9 @@ import (
 // it may offer an event twice, or out of version order.
 type source struct {
 	// scans are in the order of their turns.
-	scans []*scan
+	scans []scan
+	// next, if set, is already reading on from where the scans stand.
+	next <-chan reading
 }
 
 // scan is the reading of one shard.
@@ -24,78 +26,120 @@ type scan struct {
 	found bool
 }
 
+func (sc scan) behind() bool { return len(sc.spans) > 0 }
+
 // positions are shards' new positions, which hold once the events offered up
 // to now are settled.
 type positions = map[store.Shard]store.Snapshot
 
-func (s *source) add(position store.Position) {
-	s.scans = append(s.scans, &scan{shard: position.Shard, position: position.Snapshot})
+// reading is a page of events, and the source as it stands once they are offered.
+type reading struct {
+	rows  []*store.Row
+	after source
+	moved positions
+	err   error
 }
 
-// read returns the next page. It returns the same events again until the page
-// is passed to advance.
-func (s *source) read(ctx context.Context, db *store.Store) (store.Page, error) {
+func (s *source) add(position store.Position) {
+	*s = source{scans: append(slices.Clip(s.scans), scan{shard: position.Shard, position: position.Snapshot})}
+}
+
+// read returns the next page, and starts on the one after if there is a backlog.
+// It returns the same events again until the source is replaced by the reading's.
+func (s *source) read(ctx context.Context, db *store.Store) (r reading) {
+	if s.next != nil {
+		r, s.next = <-s.next, nil
+	} else {
+		r = readOn(ctx, db, s.scans)
+	}
+	if scans := r.after.scans; slices.ContainsFunc(scans, scan.behind) {
+		next := make(chan reading, 1)
+		r.after.next = next
+		go func() { next <- readOn(ctx, db, scans) }()
+	}
+	return r
+}
+
+// readOn reads the page that follows the scans, and leaves them as they are.
+func readOn(ctx context.Context, db *store.Store, scans []scan) reading {
+	scans = slices.Clone(scans)
+	// Shards that are behind go on abreast. Their events lie side by side in the
+	// table, so each of its pages is then fetched once, and not once for each shard.
+	behind := 0
+	for _, sc := range scans {
+		if sc.behind() {
+			behind++
+		}
+	}
+	share := store.PageRows / max(behind, 1)
+
 	// A scan keeps its target until it gets there, so that pages cannot miss rows.
-	if slices.ContainsFunc(s.scans, func(sc *scan) bool { return len(sc.spans) == 0 }) {
+	if behind < len(scans) {
 		now, err := db.Snapshot(ctx)
 		if err != nil {
-			return store.Page{}, err
+			return reading{err: err}
 		}
-		for _, sc := range s.scans {
-			if len(sc.spans) == 0 {
-				sc.target, sc.spans = now, sc.position.SpansTo(now, sc.shard)
+		for i, sc := range scans {
+			if !sc.behind() {
+				scans[i].target, scans[i].spans = now, sc.position.SpansTo(now, sc.shard)
 			}
 		}
 	}
 	var spans []store.Span
-	for _, sc := range s.scans {
+	for _, sc := range scans {
 		spans = append(spans, sc.spans...)
 	}
-	if len(spans) == 0 {
-		return store.Page{}, nil
+	page, err := db.ReadSpans(ctx, spans, share)
+	if err != nil {
+		return reading{err: err}
 	}
-	return db.ReadSpans(ctx, spans)
+	return pass(scans, page, share)
 }
 
-// advance moves past the page that read returned.
-func (s *source) advance(page store.Page) positions {
+// pass moves the scans past the page that was read for their spans.
+func pass(scans []scan, page store.Page, share int) reading {
 	moved := positions{}
 	rows, request := page.Rows, 0
-	for i, sc := range s.scans {
-		for len(sc.spans) > 0 {
+	reached := 0 // scans that had their turn
+	for ; reached < len(scans) && (!page.Full || len(rows) > 0); reached++ {
+		sc := &scans[reached]
+		var left []store.Span
+		for _, span := range sc.spans {
+			read := 0
 			for ; len(rows) > 0 && rows[0].Request == request; rows = rows[1:] {
-				sc.spans[0].After, sc.found = rows[0].Mark, true
+				span.After, sc.found = rows[0].Mark, true
+				read++
 			}
-			if page.Full && len(rows) == 0 {
-				// Keep what was done, in case of a crash, and let the next shard go first.
-				if xid := sc.spans[0].After.Xid; xid > sc.position.Xmax {
-					sc.position = sc.target.Below(xid)
-					moved[sc.shard] = sc.position
-				}
-				s.scans = slices.Concat(s.scans[i+1:], s.scans[:i+1])
-				return moved
+			if read == share || page.Full && len(rows) == 0 {
+				left = append(left, span)
 			}
-			sc.spans = sc.spans[1:]
 			request++
 		}
-		sc.position = sc.target
+		// Even part of the way is worth keeping, in case of a crash.
+		if sc.spans = left; !sc.behind() {
+			sc.position = sc.target
+		} else if xid := left[0].After.Xid; xid > sc.position.Xmax {
+			sc.position = sc.target.Below(xid)
+		}
 		if sc.found {
-			moved[sc.shard], sc.found = sc.position, false
+			moved[sc.shard], sc.found = sc.position, sc.behind()
 		}
 	}
-	return moved
+	return reading{rows: page.Rows, moved: moved, after: source{scans: slices.Concat(scans[reached:], scans[:reached])}}
 }
 
 // passed reports whether every transaction below xid has been read.
 func (s *source) passed(xid int64) bool {
-	return !slices.ContainsFunc(s.scans, func(sc *scan) bool { return sc.position.Xmin() < xid })
+	return !slices.ContainsFunc(s.scans, func(sc scan) bool { return sc.position.Xmin() < xid })
 }
 
 // jump moves every scan to a snapshot whose events have come by another way.
 func (s *source) jump(to store.Snapshot) positions {
-	moved := positions{}
-	for _, sc := range s.scans {
-		*sc, moved[sc.shard] = scan{shard: sc.shard, position: to}, to
+	moved, scans := positions{}, s.scans
+	*s = source{}
+	for _, sc := range scans {
+		s.add(store.Position{Shard: sc.shard, Snapshot: to})
+		moved[sc.shard] = to
 	}
 	return moved
 }

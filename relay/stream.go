@@ -32,6 +32,8 @@ type stream struct {
 	wait    time.Duration // and this long until its next try
 	// held means that the database may have a hold to release.
 	held bool
+	// stored means that it has a cursor.
+	stored bool
 
 	// Which of the window's lists it is on.
 	sending, hungry, dirty bool
@@ -106,9 +108,9 @@ const workingWait = time.Second
 
 // collect adds what the database has yet to learn to changes.
 func (s *stream) collect(changes *store.Changes) {
-	advance := store.Advance{Aggregate: s.Aggregate, Cursor: s.Cursor, Oldest: s.oldest}
+	advance := store.Advance{Aggregate: s.Aggregate, Cursor: s.Cursor, Oldest: s.oldest, First: !s.stored}
 	if !s.oldest.IsZero() {
-		changes.Advances = append(changes.Advances, advance)
+		changes.Advances, s.stored = append(changes.Advances, advance), true
 	}
 	owed := s.Hold.Through >= s.Cursor.Next
 	if owed {

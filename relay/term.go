@@ -33,11 +33,12 @@ type term struct {
 	// moreBehind means that the last look at the holds found work, so there may be more.
 	moreBehind                    bool
 	polledAt, lastEvent, warnedAt time.Time
+	pace                          time.Duration
 }
 
 // pass does each job that is due, once.
 func (t *term) pass(ctx context.Context) error {
-	for _, job := range [...]func(context.Context) error{t.renew, t.saveIfDue, t.rebuild, t.adopt, t.poll, t.catchUp} {
+	for _, job := range [...]func(context.Context) error{t.renew, t.saveIfDue, t.rebuild, t.adopt, t.read} {
 		if err := job(ctx); err != nil {
 			return err
 		}
@@ -61,7 +62,7 @@ func (t *term) rest(ctx context.Context) {
 		}
 	})
 	woken := t.woken
-	if !t.pollAt.After(t.polledAt.Add(wokenPoll)) {
+	if !t.pollAt.After(t.soonestPoll()) {
 		woken = nil // It could not make the next poll any sooner.
 	}
 	select {
@@ -83,11 +84,19 @@ func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.
 
 func isDue(at time.Time) bool { return !time.Now().Before(at) }
 
-// catchUp reads by key for the aggregates that are owed events.
-func (t *term) catchUp(ctx context.Context) error {
+// read gives the source and the catch-up lane a page each, so that neither can starve the other.
+func (t *term) read(ctx context.Context) error {
 	if !ask(t, (*window).hasRoomForEvents) {
 		return nil
 	}
+	if err := t.poll(ctx); err != nil {
+		return err
+	}
+	return t.catchUp(ctx)
+}
+
+// catchUp reads by key for the aggregates that are owed events.
+func (t *term) catchUp(ctx context.Context) error {
 	ranges := ask(t, (*window).wanted)
 	if len(ranges) == 0 {
 		return nil

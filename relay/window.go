@@ -18,6 +18,9 @@ import (
 const (
 	windowEvents = 8 * store.PageRows
 	windowBytes  = 8 * store.PageBytes
+	// It pauses here already if enough aggregates are sending. More events would only
+	// wait, fall out of the processor's caches, and have their cursors saved halfway.
+	ampleEvents = 2 * store.PageRows
 )
 
 // The back-off of an aggregate whose event failed.
@@ -30,7 +33,9 @@ const (
 // about them. It does no I/O and reads no clock.
 type window struct {
 	maxAttempts int
-	streams     map[outbox.Aggregate]*stream
+	// enoughSending is the number of aggregates that keeps the broker busy.
+	enoughSending int
+	streams       map[outbox.Aggregate]*stream
 
 	ready  []*stream // their first event can be sent
 	hungry []*stream // they want events read by key
@@ -56,11 +61,15 @@ type progress struct {
 	lsn       store.LSN
 }
 
-func newWindow(maxAttempts int) *window {
-	return &window{maxAttempts: maxAttempts, streams: map[outbox.Aggregate]*stream{}}
+func newWindow(config Config) *window {
+	return &window{maxAttempts: config.MaxAttempts, enoughSending: config.MaxInFlight / 4, streams: map[outbox.Aggregate]*stream{}}
 }
 
-func (w *window) hasRoomForEvents() bool { return w.events < windowEvents && w.bytes < windowBytes }
+func (w *window) hasRoomForEvents() bool {
+	ample := w.events >= ampleEvents && len(w.ready)+w.inFlight >= w.enoughSending
+	return !ample && w.events < windowEvents && w.bytes < windowBytes
+}
+
 func (w *window) hasRoomForStreams() bool {
 	return w.hasRoomForEvents() && len(w.streams) < windowEvents
 }
@@ -68,13 +77,15 @@ func (w *window) hasRoomForStreams() bool {
 // strangers returns the rows' aggregates that are not in memory.
 func (w *window) strangers(rows []*store.Row) []outbox.Aggregate {
 	var aggregates []outbox.Aggregate
-	for i, row := range rows {
-		if (i == 0 || row.Aggregate != rows[i-1].Aggregate) && w.streams[row.Aggregate] == nil {
-			aggregates = append(aggregates, row.Aggregate)
+	met := make(map[outbox.Aggregate]bool, len(rows)/4)
+	for _, row := range rows {
+		if !met[row.Aggregate] {
+			if met[row.Aggregate] = true; w.streams[row.Aggregate] == nil {
+				aggregates = append(aggregates, row.Aggregate)
+			}
 		}
 	}
-	slices.SortFunc(aggregates, outbox.Aggregate.Compare)
-	return slices.Compact(aggregates)
+	return aggregates
 }
 
 // admit takes a page from the source, with the stored states of its strangers.
@@ -97,7 +108,7 @@ func (w *window) admit(rows []*store.Row, states []store.State, passed progress)
 }
 
 func (w *window) open(state store.State) *stream {
-	s := &stream{State: state, held: state.Hold.Through > 0}
+	s := &stream{State: state, held: state.Hold.Through > 0, stored: state.Cursor.Next > 1}
 	w.streams[state.Aggregate] = s
 	return s
 }

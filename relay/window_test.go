@@ -11,7 +11,7 @@ import (
 func TestAWindowThatGetsNoAnswersStopsAskingForMore(t *testing.T) {
 	t.Parallel()
 	for _, size := range []int{0, 900_000} {
-		w, read := newWindow(1), 0
+		w, read := newWindow(Config{MaxInFlight: 1_000_000}), 0
 		for ; w.hasRoomForStreams() && read < 1_000_000; read++ {
 			event := outbox.Event{Aggregate: outbox.Aggregate{Type: "order", ID: fmt.Sprint(read)}, Version: 1}
 			w.admit([]*store.Row{{Event: event, Size: size}}, nil, progress{})

@@ -56,7 +56,7 @@ type poller struct {
 	drainedSQL       string
 }
 
-// pollEvery is the pause after a look that found nothing. It is the shortest that inorder takes.
+// pollEvery is the pause after a look that found nothing. At 1 ms the Forwarder's latency is worse.
 const pollEvery = 5 * time.Millisecond
 
 func (p poller) relay(client Client, beside ...func(context.Context, *rig.DB) error) rig.Relay {

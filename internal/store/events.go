@@ -81,12 +81,13 @@ func (s *Store) readPage(ctx context.Context, sql string, args ...any) (Page, er
 // readRows keeps a query's rows until they reach PageBytes.
 func (s *Store) readRows(ctx context.Context, sql string, args []any) (kept []*Row, bytes int, err error) {
 	var (
-		row Row
-		xid uint64
+		row                      Row
+		xid                      uint64
+		aggregateType, eventType recurring
 	)
 	dest := []any{
-		&row.Request, &xid, &row.Mark.Seq, &row.Size, &row.Skipped, &row.Aggregate.Type, &row.Aggregate.ID,
-		&row.Version, &row.ID, &row.Type, &row.CreatedAt, &row.Headers, &row.Payload,
+		&row.Request, &xid, &row.Mark.Seq, &row.Size, &row.Skipped, &aggregateType, &row.Aggregate.ID,
+		&row.Version, &row.ID, &eventType, &row.CreatedAt, &row.Headers, &row.Payload,
 	}
 	err = s.Run(ctx, pg.Exec(sql, args...).Each(func(rows pgx.Rows) error {
 		if bytes >= PageBytes {
@@ -96,6 +97,7 @@ func (s *Store) readRows(ctx context.Context, sql string, args []any) (kept []*R
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
+		row.Aggregate.Type, row.Type = string(aggregateType), string(eventType)
 		row.Mark.Xid = int64(xid) //nolint:gosec // Transaction ids do not reach 2^63.
 		kept, bytes = append(kept, new(row)), bytes+row.Size
 		return nil
@@ -103,20 +105,33 @@ func (s *Store) readRows(ctx context.Context, sql string, args []any) (kept []*R
 	return kept, bytes, err
 }
 
+// recurring is text that is often the same as in the row before, and is then not copied again.
+type recurring string
+
+func (r *recurring) ScanBytes(text []byte) error {
+	if string(*r) != string(text) {
+		*r = recurring(text)
+	}
+	return nil
+}
+
 // Each span is an index scan of its own. Joined by OR, they would be a filter.
 var readSpansSQL = pageSQL(`
 	unnest($3::smallint[], $4::bigint[], $5::bigint[], $6::bigint[]) WITH ORDINALITY r(shard, xid, seq, until, n),
 	LATERAL (SELECT * FROM inorder.events
 	         WHERE shard = r.shard AND (xid, seq) > (r.xid::text::xid8, r.seq) AND xid < r.until::text::xid8
-	         ORDER BY xid, seq LIMIT $1::bigint) e`)
+	         ORDER BY xid, seq LIMIT $7::bigint) e`)
 
-// ReadSpans returns the first page of the spans' events.
-func (s *Store) ReadSpans(ctx context.Context, spans []Span) (Page, error) {
+// ReadSpans returns the first page of the spans' events, with at most share from each.
+func (s *Store) ReadSpans(ctx context.Context, spans []Span, share int) (Page, error) {
+	if len(spans) == 0 {
+		return Page{}, nil
+	}
 	return s.readPage(ctx, readSpansSQL,
 		column(spans, func(s *Span) Shard { return s.Shard }),
 		column(spans, func(s *Span) int64 { return s.After.Xid }),
 		column(spans, func(s *Span) int64 { return s.After.Seq }),
-		column(spans, func(s *Span) int64 { return s.Until }))
+		column(spans, func(s *Span) int64 { return s.Until }), share)
 }
 
 // Range is some versions of an aggregate, both ends included.

@@ -54,7 +54,7 @@ SELECT quota, ARRAY(SELECT unnest(shards) UNION SELECT shard FROM claimed ORDER 
 func (s *Store) Renew(ctx context.Context, replica string, term time.Duration, stalled bool, also ...pg.Statement) (Lease, error) {
 	var lease Lease
 	err := s.Run(ctx, append([]pg.Statement{
-		pg.Exec(`SET LOCAL synchronous_commit = off`), // No promise rests on a lease.
+		withoutFlush, // No promise rests on a lease.
 		pg.Exec(renewSQL, replica, term.Milliseconds(), stalled),
 		pg.Exec(forgetSQL),
 		pg.Exec(claimSQL, replica, Shards).Into(&lease.Quota, &lease.Shards),

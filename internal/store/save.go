@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
@@ -28,6 +30,8 @@ type Advance struct {
 	Cursor    cursor.Cursor
 	// Oldest is when the oldest of their events was created.
 	Oldest time.Time
+	// First means that the aggregate is thought to have no cursor yet.
+	First bool
 }
 
 // Raise creates or raises a hold. The reason [cursor.Behind] is no news: it
@@ -42,13 +46,25 @@ type Raise struct {
 	Wait time.Duration
 }
 
+const insertCursorsSQL = `
+	INSERT INTO inorder.cursors AS c (aggregate_type, aggregate_id, next_version, last_id, longest_wait)
+	SELECT type, id, next, last_id, now() - to_timestamp(oldest / 1e6::float8)
+	FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::bigint[]) a(type, id, next, last_id, oldest)`
+
+func cursorArgs(advances []Advance) []any {
+	return []any{
+		column(advances, func(a *Advance) string { return a.Aggregate.Type }),
+		column(advances, func(a *Advance) string { return a.Aggregate.ID }),
+		column(advances, func(a *Advance) int64 { return a.Cursor.Next }),
+		column(advances, func(a *Advance) string { return a.Cursor.LastID }),
+		column(advances, func(a *Advance) int64 { return a.Oldest.UnixMicro() }),
+	}
+}
+
 // It is one statement so that a relay which freezes while sending it holds no
 // lock. Keys are taken in one order, or two relays would deadlock.
 const saveSQL = `
-WITH advanced AS (
-	INSERT INTO inorder.cursors AS c (aggregate_type, aggregate_id, next_version, last_id, longest_wait)
-	SELECT type, id, next, last_id, now() - to_timestamp(oldest / 1e6::float8)
-	FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::bigint[]) a(type, id, next, last_id, oldest)
+WITH advanced AS (` + insertCursorsSQL + `
 	ON CONFLICT (aggregate_type, aggregate_id) DO UPDATE
 	SET next_version = excluded.next_version, last_id = excluded.last_id, advanced_at = now(),
 	    longest_wait = greatest(c.longest_wait, excluded.longest_wait)
@@ -83,7 +99,7 @@ WITH advanced AS (
 UPDATE inorder.positions SET snapshot = ($19::text[])[array_position($18::smallint[], shard)]::pg_snapshot, writer = DEFAULT
 WHERE shard = ANY (ARRAY(SELECT shard FROM inorder.shards WHERE shard = ANY ($18::smallint[]) AND owner = $20::text))`
 
-// Save stores the changes together. It does not wait for the disk: losing them
+// Save stores the changes: no position without the cursors and holds that it rests on. It does not wait for the disk: losing them
 // in a crash only costs duplicates, since all that builds on them is lost too.
 func (s *Store) Save(ctx context.Context, c Changes) error {
 	if len(c.Advances)+len(c.Raises)+len(c.Releases)+len(c.Positions) == 0 {
@@ -91,14 +107,12 @@ func (s *Store) Save(ctx context.Context, c Changes) error {
 	}
 	slices.SortFunc(c.Advances, func(a, b Advance) int { return a.Aggregate.Compare(b.Aggregate) })
 	slices.SortFunc(c.Raises, func(a, b Raise) int { return a.Aggregate.Compare(b.Aggregate) })
+	advances, err := s.insertFirsts(ctx, c.Advances)
+	if err != nil {
+		return err
+	}
 	shards := slices.Sorted(maps.Keys(c.Positions))
-	return s.Run(ctx, pg.Exec(`SET LOCAL synchronous_commit = off`), pg.Exec(saveSQL,
-		column(c.Advances, func(a *Advance) string { return a.Aggregate.Type }),
-		column(c.Advances, func(a *Advance) string { return a.Aggregate.ID }),
-		column(c.Advances, func(a *Advance) int64 { return a.Cursor.Next }),
-		column(c.Advances, func(a *Advance) string { return a.Cursor.LastID }),
-		column(c.Advances, func(a *Advance) int64 { return a.Oldest.UnixMicro() }),
-
+	return s.Run(ctx, withoutFlush, pg.Exec(saveSQL, append(cursorArgs(advances),
 		column(c.Releases, func(a *Advance) string { return a.Aggregate.Type }),
 		column(c.Releases, func(a *Advance) string { return a.Aggregate.ID }),
 		column(c.Releases, func(a *Advance) int64 { return a.Cursor.Next }),
@@ -113,5 +127,31 @@ func (s *Store) Save(ctx context.Context, c Changes) error {
 		column(c.Raises, func(r *Raise) string { return r.Hold.LastError }),
 		column(c.Raises, func(r *Raise) int64 { return r.Wait.Milliseconds() }),
 
-		shards, column(shards, func(shard *Shard) string { return c.Positions[*shard].String() }), c.Owner))
+		shards, column(shards, func(shard *Shard) string { return c.Positions[*shard].String() }), c.Owner)...))
+}
+
+var withoutFlush = pg.Exec(`SET LOCAL synchronous_commit = off`)
+
+// manyFirsts is the number of new cursors that repays a transaction of their own.
+const manyFirsts = 100
+
+// insertFirsts stores new cursors at half the cost of an upsert, and returns the
+// advances that remain. It commits first, so that keys are still locked in one order.
+func (s *Store) insertFirsts(ctx context.Context, advances []Advance) (rest []Advance, err error) {
+	firsts := make([]Advance, 0, len(advances))
+	for _, a := range advances {
+		if a.First {
+			firsts = append(firsts, a)
+		} else {
+			rest = append(rest, a)
+		}
+	}
+	if len(firsts) < manyFirsts {
+		return advances, nil
+	}
+	err = s.Run(ctx, withoutFlush, pg.Exec(insertCursorsSQL, cursorArgs(firsts)...))
+	if pg.Code(err) == pgerrcode.UniqueViolation { // Another relay was first, or this is a retry.
+		return advances, nil
+	}
+	return rest, err
 }

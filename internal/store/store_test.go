@@ -63,6 +63,25 @@ func TestCursorsOnlyRise(t *testing.T) {
 	wantState(t, s, 9, cursor.Hold{Reason: cursor.Behind})
 }
 
+func TestCursorsWronglyThoughtNewAreStillSaved(t *testing.T) {
+	db, s := openStore(t)
+	check(t, s.Save(t.Context(), store.Changes{Advances: []store.Advance{advanceTo(order1, 2)}}))
+	for _, aggregateType := range []string{"order", "invoice"} { // Only among the orders has one a cursor.
+		changes := store.Changes{Advances: []store.Advance{advanceTo(outbox.Aggregate{Type: aggregateType, ID: "other"}, 3)}}
+		for id := range 500 {
+			advance := advanceTo(outbox.Aggregate{Type: aggregateType, ID: fmt.Sprint(id)}, 3)
+			advance.First = true
+			changes.Advances = append(changes.Advances, advance)
+		}
+		check(t, s.Save(t.Context(), changes))
+	}
+	var saved int
+	check(t, db.Pool.QueryRow(t.Context(), `SELECT count(*) FROM cursors WHERE next_version = 3`).Scan(&saved))
+	if saved != 2*501 {
+		t.Errorf("%d cursors were saved, want %d", saved, 2*501)
+	}
+}
+
 func TestAHoldKeepsItsTroubleUntilTheVersionMoves(t *testing.T) {
 	_, s := openStore(t)
 	dead := cursor.Hold{Through: 4, Reason: cursor.DeadLetter, Attempts: 5, LastError: "too large"}
