@@ -8,22 +8,22 @@ import (
 	"github.com/inorder/inorder/saga/internal/flow"
 )
 
-// Status is where a saga stands.
+// Status is where a saga stands. Its text is its name in lower case.
 type Status string
 
 // The statuses.
 const (
 	// Running means going forward, or waiting to.
-	Running Status = "running"
+	Running = Status(flow.Running)
 	// Compensating means that the saga has turned back, and is undoing its steps.
-	Compensating Status = "compensating"
+	Compensating = Status(flow.Compensating)
 	// Completed means that every step is done.
-	Completed Status = "completed"
+	Completed = Status(flow.Completed)
 	// Compensated means that everything that may have taken effect is undone.
-	Compensated Status = "compensated"
+	Compensated = Status(flow.Compensated)
 	// Stuck means that an undo, or a step after the point of no return, has spent
 	// its attempts. [Client.Resume] moves it on, and so does a late reply or signal.
-	Stuck Status = "stuck"
+	Stuck = Status(flow.Stuck)
 )
 
 // Saga is one saga, with its state.
