@@ -93,48 +93,56 @@ BEGIN
 END $$;
 
 -- Locks the saga that has been due for longest, of the first definition that has one.
-CREATE FUNCTION inorder.saga_claim(definitions text[], shapes bigint[]) RETURNS SETOF inorder.sagas
+-- For the very first, it looks no further back than since.
+CREATE FUNCTION inorder.saga_claim(definitions text[], shapes bigint[], since timestamptz) RETURNS SETOF inorder.sagas
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     at timestamptz := inorder.saga_now();
 BEGIN
     FOR i IN 1 .. cardinality(definitions) LOOP
         RETURN QUERY SELECT * FROM inorder.sagas
-            WHERE definition = definitions[i] AND shape = shapes[i] AND due_at <= at AND finished_at IS NULL
+            WHERE definition = definitions[i] AND shape = shapes[i] AND due_at BETWEEN since AND at AND finished_at IS NULL
             ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
         EXIT WHEN FOUND;
+        since := '-infinity';
     END LOOP;
 END $$;
 
-CREATE FUNCTION inorder.saga_lock(saga_id text, wait boolean) RETURNS SETOF inorder.sagas
+CREATE FUNCTION inorder.saga_lock(saga_id text) RETURNS SETOF inorder.sagas
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    IF wait THEN
-        RETURN QUERY SELECT * FROM inorder.sagas WHERE id = saga_id FOR UPDATE;
-    ELSE
-        RETURN QUERY SELECT * FROM inorder.sagas WHERE id = saga_id FOR UPDATE SKIP LOCKED;
-    END IF;
+    RETURN QUERY SELECT * FROM inorder.sagas WHERE id = saga_id FOR UPDATE;
 END $$;
 
-CREATE FUNCTION inorder.saga_save(saga_id text, new_status text, new_state text, new_progress text, new_committed boolean,
-                                  new_due_at timestamptz, stalled boolean, messages_seen integer, log text) RETURNS void
+-- Locks a saga again if it is still as the caller saved it, which spares reading
+-- it. Returns the time, or else NULL.
+CREATE FUNCTION inorder.saga_keep(saga_id text, saved_revision integer, saved_due_at timestamptz) RETURNS timestamptz
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM FROM inorder.sagas
+    WHERE id = saga_id AND revision = saved_revision AND due_at = saved_due_at AND cardinality(inbox) = 0
+    FOR UPDATE SKIP LOCKED;
+    RETURN CASE WHEN FOUND THEN inorder.saga_now() END;
+END $$;
+
+CREATE FUNCTION inorder.saga_save(saga_id text, new_revision integer, new_status text, new_state text, new_progress text,
+                                  new_committed boolean, new_due_at timestamptz, stalled boolean, messages_seen integer,
+                                  log text) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     moment timestamptz := inorder.saga_now();
-    saved  integer;
 BEGIN
     UPDATE inorder.sagas SET
         status = new_status, state = coalesce(new_state, state), progress = new_progress, committed = new_committed,
-        revision = revision + 1, inbox = '{}', due_at = new_due_at,
+        revision = new_revision, inbox = '{}', due_at = new_due_at,
         stalled_at = CASE WHEN stalled THEN coalesce(stalled_at, moment) END,
         finished_at = CASE WHEN new_status IN ('completed', 'compensated') THEN moment END
-    WHERE id = saga_id AND cardinality(inbox) = messages_seen
-    RETURNING revision INTO saved;
+    WHERE id = saga_id AND cardinality(inbox) = messages_seen;
     IF NOT FOUND THEN
         RAISE 'a step cannot signal or cancel its own saga; it can change the state, or refuse';
     END IF;
     IF log IS NOT NULL THEN
-        INSERT INTO inorder.saga_history (saga_id, revision, at, entries) VALUES (saga_id, saved, moment, log);
+        INSERT INTO inorder.saga_history (saga_id, revision, at, entries) VALUES (saga_id, new_revision, moment, log);
     END IF;
 END $$;
 

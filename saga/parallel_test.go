@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/inorder/inorder/saga"
 )
@@ -96,4 +97,23 @@ func TestElementsAreBoundedInBytesToo(t *testing.T) {
 	copies := func(job) []string { return slices.Repeat([]string{strings.Repeat("x", 899_998)}, 5) }
 	r := runner(t, saga.Each[job, string]{Name: "items", Of: copies, Steps: []saga.Step[string]{saga.Wait[string]{Name: "nap", Sleep: day}}})
 	equal(t, r.Start("1", job{}).Cause.String(), "items refused: the elements are over 4000000 bytes of JSON, which is the limit")
+}
+
+func TestLongTurnCommitsWhatItHasDoneAndGoesOn(t *testing.T) {
+	t.Parallel()
+	slowly := func(item string) string {
+		time.Sleep(550 * time.Millisecond) // Two of these are more than a turn may take.
+		return item
+	}
+	r := runner(t, saga.Each[job, string]{Name: "items", Of: job.items, Steps: []saga.Step[string]{
+		saga.Remote[string]{Name: "send", Do: saga.Call(do, slowly, nil)},
+	}})
+	serve(r.Participant("worker"), nil)
+	r.Start("1", job{Items: []string{"a", "b", "c"}})
+	equal(t, r.Finish("1").Status, saga.Completed)
+	wantEffects(t, r.Pool, "1", "a", "b", "c")
+	const sending = `SELECT count(*) FROM saga_history WHERE entries LIKE '%"send[_]","event":"started"%'`
+	if turns := column[int](t, r.Pool, sending)[0]; turns < 2 {
+		t.Errorf("the commands were sent in %d transactions", turns)
+	}
 }

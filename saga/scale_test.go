@@ -1,10 +1,13 @@
 package saga_test
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/testharness"
@@ -90,4 +93,39 @@ func TestWaitingSagasHoldNoGoroutineOrConnection(t *testing.T) {
 	if grown := runtime.NumGoroutine() - before; grown > sagas/4 {
 		t.Errorf("%d waiting sagas cost %d goroutines", sagas, grown)
 	}
+}
+
+func TestEachLocalStepCostsOneRoundTripBesideItsOwn(t *testing.T) {
+	t.Parallel()
+	db := newDB(t)
+	var sent tally
+	pool := poolOf(t, db, 1, 0, func(c *pgx.ConnConfig) { c.Tracer = &sent })
+	var trips []int64
+	count := func(context.Context, *saga.Tx, *job) error {
+		trips = append(trips, sent.trips.Swap(0))
+		return nil
+	}
+	d := saga.Define("job", local{Name: "a", Do: count}, local{Name: "b", Do: count}, local{Name: "c", Do: count})
+	e := newEngine(t, pool, saga.Config{Schema: db.Schema}, d)
+	start(t, pool, e.Client, d, "1", job{})
+	settle(t, e)
+	equal(t, trips[1:], []int64{1, 1})
+}
+
+func TestEngineFindsASagaWhoseStartCommitsAfterALaterOnes(t *testing.T) {
+	t.Parallel()
+	db := newDB(t)
+	slow := must(db.Pool.Begin(t.Context()))
+	defer func() { _ = slow.Rollback(t.Context()) }()
+	d := saga.Define("job", local{Name: "a", Do: func(ctx context.Context, tx *saga.Tx, _ *job) error {
+		if tx.SagaID == "later" {
+			return slow.Commit(ctx)
+		}
+		return nil
+	}})
+	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema}, d)
+	must(d.Start(t.Context(), slow, e.Client, "earlier", job{}))
+	start(t, db.Pool, e.Client, d, "later", job{})
+	settle(t, e)
+	await(t, e.Client, "earlier", saga.Completed)
 }

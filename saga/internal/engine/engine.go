@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -50,6 +51,8 @@ type Engine struct {
 	// slots bounds the calls in flight for each step, so that a service that
 	// hangs holds up no other.
 	slots map[*flow.Step]chan struct{}
+	// lastDue is, for each plan, the due time of the saga last claimed, in Unix microseconds.
+	lastDue map[*Plan]*atomic.Int64
 }
 
 // New returns an engine for plans.
@@ -57,9 +60,10 @@ func New(pool *pgxpool.Pool, config Config, plans []*Plan) *Engine {
 	e := &Engine{
 		Config: config, Bell: NewBell(), plans: plans, observer: newObserver(config, plans),
 		db:    pg.DB{Pool: pool, Schema: pg.Schema(config.Outbox.Schema)},
-		slots: map[*flow.Step]chan struct{}{}, patience: grace,
+		slots: map[*flow.Step]chan struct{}{}, lastDue: map[*Plan]*atomic.Int64{}, patience: grace,
 	}
 	for _, plan := range plans {
+		e.lastDue[plan] = new(atomic.Int64)
 		for step := range flow.Steps(plan.Steps) {
 			if step.Kind == flow.External {
 				e.slots[step] = make(chan struct{}, config.MaxCalls)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/flow"
@@ -92,8 +93,8 @@ func (t *turn) load() (err error) {
 	return nil
 }
 
-const saveSQL = `SELECT inorder.saga_save($1::text, $2::text, nullif($3::text, ''), $4::text, $5::boolean,
-	CASE WHEN $6::boolean THEN $7::timestamptz END, $8::boolean, $9::integer, nullif($10::text, 'null'))`
+const saveSQL = `SELECT inorder.saga_save($1::text, $2::integer, $3::text, $4::text, $5::text, $6::boolean,
+	$7::timestamptz, $8::boolean, $9::integer, $10::text)`
 
 func (t *turn) commit(ctx context.Context) (next *row, err error) {
 	var batch pgx.Batch
@@ -109,10 +110,6 @@ func (t *turn) commit(ctx context.Context) (next *row, err error) {
 	if err != nil {
 		return nil, err
 	}
-	var state string
-	if string(t.state) != t.row.state {
-		state = string(t.state)
-	}
 
 	status := t.saga.Status()
 	due, wakes := t.saga.Wake()
@@ -125,20 +122,21 @@ func (t *turn) commit(ctx context.Context) (next *row, err error) {
 	default:
 		due = due.Add(time.Microsecond - 1).Truncate(time.Microsecond) // The column must not round it down.
 	}
-	batch.Queue(t.db.Schema.SQL(saveSQL), t.row.id, string(status), state, string(progress), t.saga.Committed,
-		wakes, due, t.saga.Stalled(), len(t.row.inbox), string(log))
+	saved := *t.row
+	saved.revision, saved.state, saved.decoded, saved.inbox = saved.revision+1, string(t.state), &t.saga.Progress, nil
+	batch.Queue(t.db.Schema.SQL(saveSQL), saved.id, saved.revision, string(status),
+		pgtype.Text{String: saved.state, Valid: saved.state != t.row.state}, string(progress), t.saga.Committed,
+		pgtype.Timestamptz{Time: due, Valid: wakes}, t.saga.Stalled(), len(t.row.inbox),
+		pgtype.Text{String: string(log), Valid: len(t.saga.Log) > 0})
 	// The chained transaction keeps pgx.Tx truthful, and is what the next turn runs in.
 	batch.Queue(`COMMIT AND CHAIN`)
 	if more && t.mayGoOn {
-		t.queueLock(&batch, &next, lockSQL, t.row.id, false)
+		t.queueKeep(&batch, &next, saved)
 	} else if t.claimed = t.mayClaim; t.claimed {
-		t.queueLock(&batch, &next, claimSQL, t.claimArgs()...)
+		t.queueLock(&batch, &next, claimSQL, t.claimAfter(t.plan)...)
 	}
 	if err := t.tx.SendBatch(ctx, &batch).Close(); err != nil {
 		return nil, err
-	}
-	if next != nil && next.id == t.row.id && next.progress == string(progress) {
-		next.decoded = &t.saga.Progress
 	}
 	t.report(ctx, status)
 	t.measure(ctx, status)

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/saga/internal/flow"
@@ -17,7 +19,7 @@ import (
 // queue, after maxTurns transactions. It claims no further saga after maxShift.
 const (
 	maxTurns = 64
-	maxShift = 20 * time.Millisecond
+	maxShift = 100 * time.Millisecond
 )
 
 // worker is how one connection's worth of work meets the rest of the engine.
@@ -31,15 +33,26 @@ type worker struct {
 	dispatch func(call)
 }
 
-// claimArgs lists the plans from a random one on, so that none starves.
-func (e *Engine) claimArgs() []any {
-	names, shapes := make([]string, len(e.plans)), make([]int64, len(e.plans))
-	first := rand.N(len(e.plans))
-	for i := range e.plans {
+// claimAny returns the arguments of a shift's first claim. It lists the plans
+// from a random one on, so that none starves, and misses no saga.
+func (e *Engine) claimAny() []any {
+	return e.claimArgs(rand.N(len(e.plans)), len(e.plans), pgtype.Timestamptz{InfinityModifier: pgtype.NegativeInfinity, Valid: true})
+}
+
+// claimAfter returns those of a later claim. It looks first where this engine
+// last found one of plan's sagas, since those before are locked or gone.
+func (e *Engine) claimAfter(plan *Plan) []any {
+	since := pgtype.Timestamptz{Time: time.UnixMicro(e.lastDue[plan].Load()), Valid: true}
+	return e.claimArgs(slices.Index(e.plans, plan), len(e.plans)+1, since)
+}
+
+func (e *Engine) claimArgs(first, count int, since pgtype.Timestamptz) []any {
+	names, shapes := make([]string, count), make([]int64, count)
+	for i := range count {
 		plan := e.plans[(first+i)%len(e.plans)]
 		names[i], shapes[i] = plan.Name, plan.Shape
 	}
-	return []any{names, shapes}
+	return []any{names, shapes, since}
 }
 
 // work takes due sagas from step to step on one connection, for a while. It
@@ -55,13 +68,14 @@ func (w *worker) work(ctx context.Context) (found, drained bool, err error) {
 			default:
 			}
 			if last == nil || last.row.id != locked.id {
+				w.lastDue[w.planOf(locked.definition, locked.shape)].Store(locked.due.UnixMicro())
 				ring(w.wake)
 			}
 			last = &turn{worker: w, tx: tx, row: locked, mayGoOn: n < maxTurns, mayClaim: n < maxTurns && time.Since(began) < maxShift}
 			locked, err = last.take(ctx)
 		}
 		return err
-	}, claimSQL, w.claimArgs()...)
+	}, claimSQL, w.claimAny()...)
 	if last == nil {
 		return false, true, err
 	}
@@ -85,7 +99,7 @@ func (w *worker) salvage(ctx context.Context, broken *turn, cause error) error {
 			}
 			_, err := (&turn{worker: w, tx: tx, row: locked, failed: ran}).take(ctx)
 			return err
-		}, lockSQL, id, true)
+		}, lockSQL, id)
 		if err == nil {
 			return nil
 		}
