@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -15,43 +16,96 @@ const (
 	maxInFlightBytes = 16 << 20
 	// handoverGrace is how long a rebalance waits for handlers that are at work.
 	handoverGrace = 2 * time.Second
+	// reviewEvery is how often the messages behind a partition's oldest are looked
+	// at. A goroutine to watch each one would cost more than all else done for it.
+	reviewEvery = 50 * time.Millisecond
 )
 
 // flight is a record between its first delivery and its commit.
 type flight struct {
-	record *sarama.ConsumerMessage
-	acked  bool // Written before the flight lands.
-	landed bool
+	*delivery
+	// awaited is set while the handler has the message, and has not been seen to answer.
+	awaited, done bool
+	nacks         int
+	// againAt is when a nacked message is to be delivered again.
+	againAt time.Time
+}
+
+// await waits for the handler's answer, or for the message's context to end.
+func (f *flight) await() {
+	f.awaited = false
+	if f.done = f.acked(); !f.done {
+		f.nacks++
+		f.againAt = time.Now().Add(retry.Delay(f.nacks, reviewEvery, time.Second))
+	}
+}
+
+// check takes the handler's answer, if there is one.
+func (f *flight) check() {
+	if f.awaited && (isClosed(f.msg.Acked()) || isClosed(f.msg.Nacked())) {
+		f.await()
+	}
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
 }
 
 // window is a partition's flights, from the oldest that is not acked.
 type window struct {
-	session  sarama.ConsumerGroupSession
-	flights  []*flight
-	bytes    int
-	airborne int // Flights that have not landed.
+	session sarama.ConsumerGroupSession
+	owned   context.Context
+	flights []*flight
+	bytes   int
+	// unsent are the flights whose messages wait for the handler to take them.
+	unsent []*flight
 }
 
-func (w *window) add(f *flight) {
-	w.flights = append(w.flights, f)
-	w.bytes += len(f.record.Value)
-	w.airborne++
+func (w *window) add(record *sarama.ConsumerMessage) {
+	f := &flight{delivery: newDelivery(w.owned, record)}
+	w.flights, w.unsent = append(w.flights, f), append(w.unsent, f)
+	w.bytes += len(record.Value)
 }
 
-// land marks for commit the offsets that are acked without a gap.
-func (w *window) land(f *flight) {
-	f.landed = true
-	w.airborne--
+// advance marks for commit the offsets that are acked without a gap.
+func (w *window) advance() {
 	var last *sarama.ConsumerMessage
-	for len(w.flights) > 0 && w.flights[0].landed && w.flights[0].acked {
+	for len(w.flights) > 0 {
+		if w.flights[0].check(); !w.flights[0].done {
+			break
+		}
 		last = w.flights[0].record
 		w.bytes -= len(last.Value)
-		w.flights[0] = nil
-		w.flights = w.flights[1:]
+		w.flights[0], w.flights = nil, w.flights[1:]
 	}
 	if last != nil {
 		w.session.MarkMessage(last, "")
 	}
+}
+
+// review takes every answer, and lines up the nacked messages whose time has come.
+func (w *window) review(now time.Time) {
+	for _, f := range w.flights {
+		if f.check(); !f.againAt.IsZero() && !now.Before(f.againAt) {
+			f.delivery, f.againAt = newDelivery(w.owned, f.record), time.Time{}
+			w.unsent = append(w.unsent, f)
+		}
+	}
+}
+
+// drain waits for the messages that the handler has.
+func (w *window) drain() {
+	for _, f := range w.flights {
+		if f.awaited {
+			f.await()
+		}
+	}
+	w.advance()
 }
 
 func (*subscription) Setup(sarama.ConsumerGroupSession) error   { return nil }
@@ -62,29 +116,35 @@ func (s *subscription) ConsumeClaim(session sarama.ConsumerGroupSession, claim s
 	// Messages live a little longer than the session, so that a rebalance does not
 	// abort, and then repeat, work that was nearly done.
 	owned, disown := context.WithCancel(s.ctx)
-	delivering, stopDelivering := context.WithCancel(session.Context())
-	w := window{session: session}
-	landings := make(chan *flight, min(s.MaxInFlight, 1024))
+	defer disown()
+	w := window{session: session, owned: owned}
 	defer func() {
-		stopDelivering()
-		grace := time.AfterFunc(handoverGrace, disown)
-		for w.airborne > 0 {
-			w.land(<-landings)
-		}
-		grace.Stop()
-		disown()
+		defer time.AfterFunc(handoverGrace, disown).Stop()
+		w.drain()
 	}()
+	reviews := time.NewTicker(reviewEvery)
+	defer reviews.Stop()
 
 	restarted := claim.InitialOffset() == sarama.OffsetOldest
-	var next *delivery
-	for {
-		var records <-chan *sarama.ConsumerMessage
-		var out chan<- *message.Message
-		var msg *message.Message
-		if next != nil {
-			out, msg = s.out, next.msg
+	for session.Context().Err() == nil {
+		w.advance()
+		var (
+			records       <-chan *sarama.ConsumerMessage
+			out           chan<- *message.Message
+			msg           *message.Message
+			acked, nacked <-chan struct{}
+			review        <-chan time.Time
+		)
+		if len(w.unsent) > 0 {
+			out, msg = s.out, w.unsent[0].msg
 		} else if len(w.flights) < s.MaxInFlight && w.bytes < maxInFlightBytes {
 			records = claim.Messages()
+		}
+		if len(w.flights) > 0 {
+			review = reviews.C
+			if oldest := w.flights[0]; oldest.awaited {
+				acked, nacked = oldest.msg.Acked(), oldest.msg.Nacked()
+			}
 		}
 
 		select {
@@ -97,36 +157,16 @@ func (s *subscription) ConsumeClaim(session sarama.ConsumerGroupSession, claim s
 				session.ResetOffset(record.Topic, record.Partition, record.Offset, "")
 				restarted = false
 			}
-			next = newDelivery(owned, record)
+			w.add(record)
 		case out <- msg:
-			d, f := next, &flight{record: next.record}
-			next = nil
-			w.add(f)
-			go func() {
-				f.acked = s.follow(owned, delivering, d)
-				landings <- f
-			}()
-		case f := <-landings:
-			w.land(f)
-		case <-delivering.Done():
-			return nil
+			w.unsent[0].awaited = true
+			w.unsent = slices.Delete(w.unsent, 0, 1)
+		case <-acked:
+		case <-nacked:
+		case <-review:
+			w.review(time.Now())
+		case <-session.Context().Done():
 		}
 	}
-}
-
-// follow delivers a message again after each nack, and reports whether it was
-// acked in the end.
-func (s *subscription) follow(owned, delivering context.Context, d *delivery) bool {
-	for nacks := 1; !d.acked(); nacks++ {
-		if !retry.Sleep(delivering, retry.Delay(nacks, 50*time.Millisecond, time.Second)) || owned.Err() != nil {
-			return false
-		}
-		d = newDelivery(owned, d.record)
-		select {
-		case s.out <- d.msg:
-		case <-delivering.Done():
-			return false
-		}
-	}
-	return true
+	return nil
 }
