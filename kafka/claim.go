@@ -18,7 +18,7 @@ const (
 	handoverGrace = 2 * time.Second
 	// reviewEvery is how often the messages behind a partition's oldest are looked
 	// at. A goroutine to watch each one would cost more than all else done for it.
-	reviewEvery = 50 * time.Millisecond
+	reviewEvery = 250 * time.Millisecond
 )
 
 // flight is a record between its first delivery and its commit.
@@ -33,17 +33,11 @@ type flight struct {
 
 // await waits for the handler's answer, or for the message's context to end.
 func (f *flight) await() {
+	defer f.cancel()
 	f.awaited = false
-	if f.done = f.acked(); !f.done {
+	if f.done = isClosed(f.msg.Acked()) || f.acked(); !f.done {
 		f.nacks++
-		f.againAt = time.Now().Add(retry.Delay(f.nacks, reviewEvery, time.Second))
-	}
-}
-
-// check takes the handler's answer, if there is one.
-func (f *flight) check() {
-	if f.awaited && (isClosed(f.msg.Acked()) || isClosed(f.msg.Nacked())) {
-		f.await()
+		f.againAt = time.Now().Add(retry.Delay(f.nacks, 50*time.Millisecond, time.Second))
 	}
 }
 
@@ -76,10 +70,14 @@ func (w *window) add(record *sarama.ConsumerMessage) {
 func (w *window) advance() {
 	var last *sarama.ConsumerMessage
 	for len(w.flights) > 0 {
-		if w.flights[0].check(); !w.flights[0].done {
+		f := w.flights[0]
+		if f.awaited && isClosed(f.msg.Acked()) {
+			f.await()
+		}
+		if !f.done {
 			break
 		}
-		last = w.flights[0].record
+		last = f.record
 		w.bytes -= len(last.Value)
 		w.flights[0], w.flights = nil, w.flights[1:]
 	}
@@ -89,13 +87,24 @@ func (w *window) advance() {
 }
 
 // review takes every answer, and lines up the nacked messages whose time has come.
-func (w *window) review(now time.Time) {
+// It returns the time until the next review.
+func (w *window) review() time.Duration {
+	next := reviewEvery
 	for _, f := range w.flights {
-		if f.check(); !f.againAt.IsZero() && !now.Before(f.againAt) {
-			f.delivery, f.againAt = newDelivery(w.owned, f.record), time.Time{}
-			w.unsent = append(w.unsent, f)
+		if f.awaited && (isClosed(f.msg.Acked()) || isClosed(f.msg.Nacked())) {
+			f.await()
 		}
+		if f.againAt.IsZero() {
+			continue
+		}
+		if wait := time.Until(f.againAt); wait > 0 {
+			next = min(next, wait)
+			continue
+		}
+		f.delivery, f.againAt = newDelivery(w.owned, f.record), time.Time{}
+		w.unsent = append(w.unsent, f)
 	}
+	return next
 }
 
 // drain waits for the messages that the handler has.
@@ -122,7 +131,7 @@ func (s *subscription) ConsumeClaim(session sarama.ConsumerGroupSession, claim s
 		defer time.AfterFunc(handoverGrace, disown).Stop()
 		w.drain()
 	}()
-	reviews := time.NewTicker(reviewEvery)
+	reviews := time.NewTimer(reviewEvery)
 	defer reviews.Stop()
 
 	restarted := claim.InitialOffset() == sarama.OffsetOldest
@@ -163,8 +172,9 @@ func (s *subscription) ConsumeClaim(session sarama.ConsumerGroupSession, claim s
 			w.unsent = slices.Delete(w.unsent, 0, 1)
 		case <-acked:
 		case <-nacked:
+			reviews.Reset(w.review())
 		case <-review:
-			w.review(time.Now())
+			reviews.Reset(w.review())
 		case <-session.Context().Done():
 		}
 	}

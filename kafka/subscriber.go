@@ -28,7 +28,8 @@ const (
 // only when every message before it is acked, and delivers a nacked message again.
 //
 // A message's context ends when the message is acked or nacked, or its partition
-// is given up. watermill-kafka's MessagePartitionFromCtx and its siblings work on it.
+// is given up. While an older message is unanswered, the answer may go unnoticed
+// for 250 ms. watermill-kafka's MessagePartitionFromCtx and its siblings work on it.
 type Subscriber struct {
 	config Config
 	group  string

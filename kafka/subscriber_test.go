@@ -262,3 +262,14 @@ func TestSubscriberClosesThoughTheBrokerNeverAnswers(t *testing.T) {
 		t.Errorf("after Close: %v", err)
 	}
 }
+
+func TestContextEndsWithItsAckThoughOlderMessagesAreUnanswered(t *testing.T) {
+	t.Parallel()
+	config, topic := filled(t, 2, 1)
+	config.MaxInFlight = 2
+	messages := subscribe(t, newSubscriber(t, config, topic), topic)
+	older, newer := receiveOffset(t, messages, 0), receiveOffset(t, messages, 1)
+	newer.Ack()
+	testharness.Eventually(t, "the end of the context", func() bool { return newer.Context().Err() != nil })
+	must(t, older.Context().Err())
+}
