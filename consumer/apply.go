@@ -19,8 +19,11 @@ var ErrParked = errors.New("event is parked")
 
 // entry is an event, or a record that is none, on its way to the database.
 type entry struct {
-	// event is as it arrived, and as it is parked; shown is as middleware left it.
-	event, shown outbox.Event
+	// event is as it arrived, and as it is parked.
+	event outbox.Event
+	// shownPayload and shownHeaders are as middleware left them.
+	shownPayload []byte
+	shownHeaders map[string]string
 	topic        string
 	route        *route
 	// record and shownRecord are their counterparts on the route notEvent.
@@ -29,6 +32,9 @@ type entry struct {
 	failure error
 	// claimed is set if it was read from among the parked events.
 	claimed bool
+	// runner and chain are those of the worker that has it, if any.
+	runner runner
+	chain  *chain
 
 	// done means that the database has it: applied, parked or a duplicate.
 	done bool
@@ -45,7 +51,14 @@ type entry struct {
 func (c *Consumer) newEntry(event outbox.Event, topic string) *entry {
 	// Times are compared with ones that have been through the database.
 	event.CreatedAt = event.CreatedAt.Truncate(time.Microsecond)
-	return &entry{event: event, shown: event, topic: topic, route: c.routeOf(&event)}
+	return &entry{event: event, shownPayload: event.Payload, shownHeaders: event.Headers, topic: topic, route: c.routeOf(&event)}
+}
+
+// shown returns the event as the handler sees it.
+func (e *entry) shown() outbox.Event {
+	event := e.event
+	event.Payload, event.Headers = e.shownPayload, e.shownHeaders
+	return event
 }
 
 // compare gives the order in which cursors are locked and events applied.

@@ -40,11 +40,13 @@ func TestEarlyEventsAreParkedAndAppliedInTurn(t *testing.T) {
 	f.wantParked()
 }
 
+var queryModes = []pgx.QueryExecMode{
+	pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeDescribeExec,
+	pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol,
+}
+
 func TestParkedEventComesBackIntactInEveryQueryMode(t *testing.T) {
-	for _, mode := range []pgx.QueryExecMode{
-		pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeDescribeExec,
-		pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol,
-	} {
+	for _, mode := range queryModes {
 		t.Run(mode.String(), func(t *testing.T) {
 			f := setUp(t)
 			pool := f.pool(f.URL, func(c *pgxpool.Config) { c.MaxConns, c.ConnConfig.DefaultQueryExecMode = 1, mode })

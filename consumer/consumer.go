@@ -87,6 +87,7 @@ type Consumer struct {
 	shelvedAt atomic.Pointer[time.Time]
 	// dbTimeout bounds the consumer's own statements, so that it notices a silent connection.
 	dbTimeout time.Duration
+	chainFor  time.Duration
 	lock      lockStatements
 }
 
@@ -111,6 +112,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		observer:  newObserver(config),
 		routes:    map[routeKey]*route{},
 		dbTimeout: 10 * time.Second,
+		chainFor:  chainFor,
 		lock:      newLockStatements(pg.Schema(config.Schema), config.Timeout),
 	}, nil
 }

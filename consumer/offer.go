@@ -3,9 +3,12 @@ package consumer
 import (
 	"context"
 	"errors"
+	"maps"
 	"runtime"
 	"slices"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/inorder/inorder/outbox"
 )
@@ -33,7 +36,7 @@ func (s *subscription) offer(ctx context.Context, group []*delivery) {
 		o := &offerings[i]
 		*o = offering{Context: t.ctx, values: ctx, trip: t, delivery: d, place: i}
 		if d.live != nil {
-			o.msg, o.values = d.live.Copy(), d.live.Context()
+			o.msg, o.values = copyOf(d.live), d.live.Context()
 		} else {
 			o.msg = d.event.Message()
 		}
@@ -126,12 +129,12 @@ func (s *subscription) answer(ctx context.Context, calls []*call) {
 	var callCtx context.Context
 	entries := make([]*entry, 0, len(calls))
 	for _, c := range calls {
-		switch err := c.shown.Context().Err(); {
+		switch err := c.left.Context().Err(); {
 		case c.done, len(entries) > 0 && entries[len(entries)-1] == c.entry:
 		case err == nil:
 			c.show()
 			if entries = append(entries, c.entry); callCtx == nil {
-				callCtx = c.shown.Context() //nolint:fatcontext // It is chosen, not nested.
+				callCtx = c.left.Context() //nolint:fatcontext // It is chosen, not nested.
 			}
 		case c.setback == nil: // On a retry, the first try's error says more.
 			c.setback = &setback{onDeadline, err}
@@ -151,8 +154,27 @@ func (s *subscription) answer(ctx context.Context, calls []*call) {
 
 // show lets the handler see the payload and headers as middleware left them.
 func (c *call) show() {
-	c.shownRecord, c.entry.shown.Payload = c.shown, c.shown.Payload
-	if event, err := outbox.FromMessage(c.shown); err == nil {
-		c.entry.shown.Headers = event.Headers
+	c.shownRecord, c.shownPayload = c.left, c.left.Payload
+	if c.shownHeaders == nil && hasOnlyOwnHeaders(c.left) {
+		return
 	}
+	if event, err := outbox.FromMessage(c.left); err == nil {
+		c.shownHeaders = event.Headers
+	}
+}
+
+// hasOnlyOwnHeaders spares most messages a second decoding. An event needs five
+// headers, so with no more than those and its predecessor's id it has none of the user's.
+func hasOnlyOwnHeaders(msg *message.Message) bool {
+	const required = 5
+	return len(msg.Metadata) <= required || len(msg.Metadata) == required+1 && msg.Metadata[outbox.HeaderPreviousID] != ""
+}
+
+// copyOf is [message.Message.Copy] without hashing each header again.
+func copyOf(msg *message.Message) *message.Message {
+	c := message.NewMessage(msg.UUID, msg.Payload)
+	if msg.Metadata != nil {
+		c.Metadata = maps.Clone(msg.Metadata)
+	}
+	return c
 }

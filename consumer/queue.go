@@ -83,17 +83,40 @@ func (q *queue) put(d *delivery, wait bool) {
 	l.pending = slices.Insert(l.pending, i, d)
 }
 
-// take waits for a group of one route, sorted, and the lanes that it came from.
-// It returns nothing once the queue is closed.
-func (q *queue) take() (group []*delivery, lanes []*lane) {
+// job is a group of one route, sorted, and the lanes that it came from.
+type job struct {
+	group []*delivery
+	lanes []*lane
+}
+
+// take waits for a job. It returns an empty one once the queue is closed.
+func (q *queue) take() job {
 	q.mu.Lock()
 	for len(q.ready) == 0 && !q.closed {
 		q.work.Wait()
 	}
-	if q.closed {
-		q.mu.Unlock()
-		return nil, nil
+	j := q.next()
+	q.mu.Unlock()
+	slices.SortStableFunc(j.group, func(a, b *delivery) int { return a.compare(b.entry) })
+	return j
+}
+
+// takeIf is take without the wait, for a delivery that is wanted and has no batch.
+func (q *queue) takeIf(wanted func(*delivery) bool) job {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.ready) == 0 || !wanted(q.ready[0].pending[0]) {
+		return job{}
 	}
+	return q.next()
+}
+
+func (q *queue) next() job {
+	if q.closed {
+		return job{}
+	}
+	var group []*delivery
+	var lanes []*lane
 	route, limit, bytes := q.ready[0].pending[0].route, 1, 0
 	if route.batched && q.ready[0].key.retry == nil {
 		limit = q.maxBatch
@@ -120,22 +143,19 @@ func (q *queue) take() (group []*delivery, lanes []*lane) {
 	clear(q.ready[:seen])
 	q.ready = q.ready[seen-len(passed):]
 	copy(q.ready, passed)
-	q.mu.Unlock()
-
-	slices.SortStableFunc(group, func(a, b *delivery) int { return a.compare(b.entry) })
-	return group, lanes
+	return job{group, lanes}
 }
 
 // release gives back what take returned.
-func (q *queue) release(group []*delivery, lanes []*lane) {
+func (q *queue) release(j job) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, d := range group {
+	for _, d := range j.group {
 		q.count--
 		q.bytes -= d.size()
 	}
 	q.room.Signal()
-	for _, l := range lanes {
+	for _, l := range j.lanes {
 		if len(l.pending) == 0 {
 			delete(q.lanes, l.key)
 			continue

@@ -96,16 +96,16 @@ func (s *subscription) serve(ctx context.Context, live <-chan *message.Message) 
 }
 
 func (s *subscription) work(ctx context.Context) {
-	for {
-		group, lanes := s.queue.take()
-		if group == nil {
-			return
-		}
-		s.settle(ctx, group)
-		for _, d := range group {
+	ch, runner := &chain{queue: s.queue}, newRunner()
+	defer close(runner)
+	for j := ch.take(); j.group != nil; j = ch.take() {
+		j.group[0].runner = runner
+		s.settle(ctx, j.group)
+		ch.drop(ctx, j.group[0].entry)
+		for _, d := range j.group {
 			s.followUp(ctx, d)
 		}
-		s.queue.release(group, lanes)
+		s.queue.release(j)
 	}
 }
 

@@ -25,6 +25,8 @@ const shelveFirstFor = time.Second
 func (c *Consumer) stepOrShelve(ctx, call context.Context, entries []*entry) ([]*entry, *setback) {
 	began := time.Now()
 	if last := c.shelvedAt.Load(); last != nil && began.Sub(*last) < shelveFirstFor && !entries[0].claimed {
+		entries[0].chain.drop(ctx, entries[0])
+		entries[0].chain = nil
 		entries = c.shelve(ctx, entries)
 	}
 	for len(entries) > 0 {

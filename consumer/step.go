@@ -31,12 +31,12 @@ func (c *Consumer) step(ctx, call context.Context, entries []*entry) *setback {
 	if entries[0].route == notEvent {
 		return c.stepForeign(ctx, call, entries[0])
 	}
-	streams := streamsOf(entries)
-	t, err := c.begin(ctx, func(batch *pgx.Batch) { c.queueLock(batch, streams) })
+	t, streams, err := c.beginStep(ctx, entries)
 	if err != nil {
 		return &setback{onDatabase, err}
 	}
 	defer t.end(ctx)
+	t.runner = entries[0].runner
 
 	var reads, writes pgx.Batch
 	for i := range streams {
@@ -60,6 +60,9 @@ func (c *Consumer) step(ctx, call context.Context, entries []*entry) *setback {
 		c.observer.count(ctx, entries, 0)
 		return nil
 	}
+	if writes.Len() == 0 { // Otherwise the worker may need a connection to follow up.
+		t.chain = entries[0].chain
+	}
 	// Before the handler, so that no way of ending the transaction commits a wrong cursor.
 	if err := t.send(ctx, &writes); err != nil {
 		return &setback{onDatabase, err}
@@ -80,6 +83,16 @@ func (c *Consumer) step(ctx, call context.Context, entries []*entry) *setback {
 		}
 	}
 	return nil
+}
+
+// beginStep returns a transaction that has locked the cursors of entries.
+func (c *Consumer) beginStep(ctx context.Context, entries []*entry) (*transaction, []stream, error) {
+	if a := entries[0].chain.claim(entries[0]); a != nil {
+		return a.t, a.streams, a.err
+	}
+	streams := streamsOf(entries)
+	t, err := c.begin(ctx, func(batch *pgx.Batch) { c.queueLock(batch, streams) })
+	return t, streams, err
 }
 
 func streamsOf(entries []*entry) []stream {
@@ -128,7 +141,7 @@ func (c *Consumer) decide(s *stream, events *[]outbox.Event, writes *pgx.Batch) 
 			continue
 		case verdict == due:
 			at.pass(&e.event)
-			*events = append(*events, e.shown)
+			*events = append(*events, e.shown())
 		}
 
 		if e.cause != "" {

@@ -2,23 +2,12 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"github.com/inorder/inorder/internal/pg"
 )
-
-// ErrManagedTx is what Commit and Rollback return on a handler's transaction.
-// They have no other effect.
-var ErrManagedTx = errors.New("the consumer ends this transaction: return nil to commit, or an error to roll back")
-
-// grace is how long an overdue handler gets to notice.
-const grace = 250 * time.Millisecond
 
 // blame says whose fault a setback was.
 type blame int
@@ -46,6 +35,13 @@ type transaction struct {
 	c    *Consumer
 	conn *pgxpool.Conn
 	tx   pgx.Tx
+	// acquired is when conn left the pool.
+	acquired time.Time
+	// shown is tx as the handler sees it.
+	shown managedTx
+	// runner and chain are the worker's, and may be nil.
+	runner runner
+	chain  *chain
 }
 
 // begin sends BEGIN and what queue adds in one round trip.
@@ -61,14 +57,19 @@ func (c *Consumer) begin(ctx context.Context, queue func(*pgx.Batch)) (*transact
 	// its last holder parked.
 	batch.BeginTx(pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	queue(&batch)
-	results := conn.SendBatch(ctx, &batch)
-	t := &transaction{c: c, conn: conn, tx: results.Tx()}
+	t := &transaction{c: c, conn: conn, acquired: time.Now()}
+	return t.open(ctx, conn.SendBatch(ctx, &batch))
+}
+
+// open reads the results of the batch that begins t.
+func (t *transaction) open(ctx context.Context, results pgx.BatchResults) (*transaction, error) {
+	t.tx = results.Tx()
 	if err := results.Close(); err != nil {
 		if isLockTimeout(err) {
-			_, _ = conn.Exec(ctx, `ROLLBACK`) // The connection is sound.
+			_, _ = t.conn.Exec(ctx, `ROLLBACK`) // The connection is sound.
 		}
 		t.release() // The pool closes a connection in this state, so a demoted server is left.
-		return nil, c.db.Schema.Explain(err)
+		return nil, t.c.db.Schema.Explain(err)
 	}
 	return t, nil
 }
@@ -86,7 +87,7 @@ func (t *transaction) send(ctx context.Context, batch *pgx.Batch) error {
 // end rolls back, unless the transaction has committed, and gives up the connection.
 func (t *transaction) end(ctx context.Context) {
 	if t.conn == nil {
-		return // An overdue handler still has it.
+		return // The next transaction has it, or an overdue handler.
 	}
 	if t.conn.Conn().PgConn().TxStatus() != 'I' {
 		ctx, cancel := context.WithTimeout(ctx, t.c.dbTimeout)
@@ -117,8 +118,7 @@ func (t *transaction) finish(ctx, call context.Context, handle func(context.Cont
 	}
 	call, cancel := context.WithTimeout(call, t.c.config.Timeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-	if failed := t.call(call, handle); failed != nil {
+	if failed := t.call(ctx, call, cancel, handle); failed != nil {
 		return failed
 	}
 	// Deferred triggers are the handler's work too.
@@ -126,85 +126,20 @@ func (t *transaction) finish(ctx, call context.Context, handle func(context.Cont
 }
 
 func (t *transaction) commit(ctx context.Context, timeout time.Duration) *setback {
+	if t.chain.extend(t) {
+		return t.chain.commit(ctx, t, timeout)
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	switch err := t.tx.Commit(ctx); {
-	case err == nil:
-		return nil
-	case t.conn.Conn().IsClosed():
+	if err := t.tx.Commit(ctx); err != nil {
+		return t.commitFailed(err)
+	}
+	return nil
+}
+
+func (t *transaction) commitFailed(err error) *setback {
+	if t.conn.Conn().IsClosed() {
 		return &setback{unclear, fmt.Errorf("commit: %w", err)}
-	default:
-		return &setback{onHandler, fmt.Errorf("commit: %w", err)}
 	}
+	return &setback{onHandler, fmt.Errorf("commit: %w", err)}
 }
-
-// call runs the handler on a goroutine that it can walk away from, and returns
-// nil only if the transaction is fit to commit.
-func (t *transaction) call(ctx context.Context, handle func(context.Context, pgx.Tx) error) *setback {
-	conn := t.conn.Conn().PgConn()
-	socket := conn.Conn()
-	returned := make(chan error, 1)
-	go func() {
-		err := errors.New("handler ended its goroutine")
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("handler panicked: %v\n%s", cause, debug.Stack())
-			}
-			returned <- err
-		}()
-		err = handle(ctx, managedTx{t.tx})
-	}()
-
-	var err error
-	wait := func() bool {
-		select {
-		case err = <-returned:
-			return true
-		case <-time.After(grace):
-			return false
-		}
-	}
-	select {
-	case err = <-returned:
-	case <-ctx.Done():
-		if wait() {
-			break
-		}
-		// The socket is the one part of a connection that two goroutines may touch.
-		// Closing it ends the transaction and any query that the handler is in.
-		_ = socket.Close()
-		if wait() {
-			break
-		}
-		hijacked := t.conn.Hijack()
-		t.conn = nil
-		go func() {
-			t.c.log.Warn("overdue handler has returned; nothing that it wrote was committed", "error", pg.ErrorText(<-returned))
-			_ = hijacked.Close(ctx)
-		}()
-		return &setback{onDeadline, fmt.Errorf("handler overran its deadline and is still running: %w", ctx.Err())}
-	}
-
-	switch {
-	case conn.IsClosed():
-		return &setback{unclear, errors.Join(errors.New("connection lost during the handler"), err, ctx.Err())}
-	case ctx.Err() != nil:
-		return &setback{onDeadline, errors.Join(fmt.Errorf("handler overran its deadline: %w", ctx.Err()), err)}
-	case err != nil:
-	case conn.IsBusy():
-		err = errors.New("handler left rows or a batch open")
-	case conn.TxStatus() == 'E':
-		err = errors.New("handler returned nil after a failed SQL statement")
-	case conn.TxStatus() != 'T':
-		err = errors.New("handler ended the transaction with SQL of its own")
-	default:
-		return nil
-	}
-	return &setback{onHandler, err}
-}
-
-// managedTx is the transaction as a handler sees it. Savepoints, by Begin, work.
-type managedTx struct{ pgx.Tx }
-
-func (managedTx) Commit(context.Context) error   { return ErrManagedTx }
-func (managedTx) Rollback(context.Context) error { return ErrManagedTx }

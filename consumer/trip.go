@@ -59,7 +59,8 @@ func (o *offering) Value(key any) any {
 // call is a message that has come out of the middleware, and waits for its result.
 type call struct {
 	*offering
-	shown  *message.Message
+	// left is the message as middleware left it.
+	left   *message.Message
 	result error
 }
 

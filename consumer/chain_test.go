@@ -1,0 +1,222 @@
+package consumer_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/outbox"
+)
+
+// backlog has one worker find a1, b1, c1 and d1 in its queue, and returns their
+// messages. Its chains last as long as the test, unless adjust says otherwise.
+func (f *fixture) backlog(pool *pgxpool.Pool, h consumer.Handler, adjust func(*consumer.Consumer), middleware ...message.HandlerMiddleware) (*feed, []*message.Message) {
+	g := newGate(f.t)
+	c := f.consumerOn(pool, consumer.Config{Concurrency: 1, RetryDelay: time.Hour}, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+		g.pass()
+		return h(ctx, tx, e)
+	})
+	if c.SetChainFor(time.Hour); adjust != nil {
+		adjust(c)
+	}
+	in := f.feed(c, middleware...)
+	sent := in.send(event("a", 1), event("b", 1), event("c", 1), event("d", 1))
+	in.send(event("d", 1)) // Once this is taken, the others are in the queue.
+	g.open()
+	return in, sent
+}
+
+func (f *fixture) poolOfOne() *pgxpool.Pool {
+	return f.pool(f.URL, func(c *pgxpool.Config) { c.MaxConns = 1 })
+}
+
+func (f *fixture) wantFirstEffects(aggregates ...string) {
+	f.t.Helper()
+	for _, id := range aggregates {
+		f.wantEffects(id, id+"1")
+	}
+}
+
+// plainCommits counts the commits that take a round trip of their own.
+type plainCommits struct{ atomic.Int64 }
+
+func (*plainCommits) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+
+func (n *plainCommits) TraceQueryStart(ctx context.Context, _ *pgx.Conn, query pgx.TraceQueryStartData) context.Context {
+	if query.SQL == "commit" {
+		n.Add(1)
+	}
+	return ctx
+}
+
+func TestBacklogSharesRoundTripsButNoTransactions(t *testing.T) {
+	for _, mode := range queryModes {
+		t.Run(mode.String(), func(t *testing.T) {
+			f := setUp(t)
+			var commits plainCommits
+			pool := f.pool(f.URL, func(c *pgxpool.Config) {
+				c.MaxConns, c.ConnConfig.DefaultQueryExecMode, c.ConnConfig.Tracer = 1, mode, &commits
+				c.ConnConfig.RuntimeParams["synchronous_commit"] = "off"
+				c.ConnConfig.RuntimeParams["lock_timeout"] = "7min"
+				c.ConnConfig.RuntimeParams["default_transaction_isolation"] = "serializable"
+			})
+			var settings []string
+			var committed []int
+			_, sent := f.backlog(pool, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+				var s string
+				var n int
+				err := tx.QueryRow(ctx, `SELECT concat_ws(', ', current_setting('transaction_isolation'), current_setting('synchronous_commit'),
+					current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout'))`).Scan(&s)
+				err = errors.Join(err, f.Pool.QueryRow(ctx, `SELECT count(*) FROM effects`).Scan(&n))
+				settings, committed = append(settings, s), append(committed, n)
+				return errors.Join(err, record(ctx, tx, e))
+			}, nil)
+			awaitAcks(t, sent...)
+
+			f.wantFirstEffects("a", "b", "c", "d")
+			equal(t, "effects that each handler found committed", []int{0, 1, 2, 3}, committed)
+			for _, s := range settings {
+				equal(t, "settings", "read committed, on, 7min, 25s", s)
+			}
+			equal(t, "commits with a round trip of their own", 1, commits.Load())
+		})
+	}
+}
+
+func TestFailedCommitInABacklogParksOnlyItsEvent(t *testing.T) {
+	for _, mode := range queryModes {
+		t.Run(mode.String(), func(t *testing.T) {
+			f := setUp(t)
+			f.exec(`CREATE TABLE once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+			pool := f.pool(f.URL, func(c *pgxpool.Config) { c.MaxConns, c.ConnConfig.DefaultQueryExecMode = 1, mode })
+			_, sent := f.backlog(pool, failing("b1", new(atomic.Bool), heedless(`INSERT INTO once VALUES (1), (1)`)), nil)
+			awaitAcks(t, sent...)
+			f.wantFirstEffects("a", "c", "d")
+			f.wantEffects("b")
+			f.wantParked("b1 failed")
+			if reason := f.parked()[0].LastError; !strings.Contains(reason, "once_n_key") {
+				t.Fatalf("parked with %q", reason)
+			}
+		})
+	}
+}
+
+func TestLostCommitReplyInABacklogHasOneEffect(t *testing.T) {
+	f := setUp(t)
+	f.forbidParking()
+	pool, proxy, _ := f.proxied()
+	_, sent := f.backlog(pool, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+		proxy.LoseNextCommitReply()
+		return record(ctx, tx, e)
+	}, nil)
+	awaitAcks(t, sent...)
+	f.wantFirstEffects("a", "b", "c", "d")
+	if proxy.LostCommitReplies() == 0 {
+		t.Fatal("no reply was lost")
+	}
+}
+
+func TestEventIsAckedThoughTheNextOnesCursorIsLocked(t *testing.T) {
+	f := setUp(t)
+	g, applied := newGate(t), make(chan error, 1)
+	go func() { applied <- f.consumer(g.holding("b1")).Apply(ctx, event("b", 1)) }()
+	<-g.reached
+	_, sent := f.backlog(f.poolOfOne(), record, nil)
+	awaitAcks(t, sent[0])
+	wantUnacked(t, sent[1])
+
+	g.open()
+	f.must(<-applied)
+	awaitAcks(t, sent...)
+	f.wantFirstEffects("a", "b", "c", "d")
+	f.wantParked()
+}
+
+func TestTxThatAHandlerKeptCannotReachTheNextTransaction(t *testing.T) {
+	for name, keep := range map[string]func(pgx.Tx) (pgx.Tx, error){
+		"transaction": func(tx pgx.Tx) (pgx.Tx, error) { return tx, nil },
+		"savepoint":   func(tx pgx.Tx) (pgx.Tx, error) { return tx.Begin(ctx) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t)
+			var kept pgx.Tx
+			var closed int
+			_, sent := f.backlog(f.poolOfOne(), func(ctx context.Context, tx pgx.Tx, e outbox.Event) (err error) {
+				if kept != nil && errors.Is(record(ctx, kept, e), pgx.ErrTxClosed) {
+					closed++
+				}
+				kept, err = keep(tx)
+				return err
+			}, nil)
+			awaitAcks(t, sent...)
+			equal(t, "uses that found it closed", 3, closed)
+		})
+	}
+}
+
+func TestMiddlewareGetsTheOnlyConnectionDuringABacklog(t *testing.T) {
+	f := setUp(t)
+	f.forbidParking()
+	pool := f.poolOfOne()
+	_, sent := f.backlog(pool, record, func(c *consumer.Consumer) { c.SetChainFor(time.Second) },
+		func(next message.HandlerFunc) message.HandlerFunc {
+			return func(msg *message.Message) ([]*message.Message, error) {
+				if err := pool.Ping(msg.Context()); err != nil {
+					return nil, err
+				}
+				return next(msg)
+			}
+		})
+	awaitAcks(t, sent...)
+	f.wantFirstEffects("a", "b", "c", "d")
+}
+
+func TestBacklogLeavesThePoolToOthersInTurn(t *testing.T) {
+	f := setUp(t)
+	pool := f.poolOfOne()
+	var calls atomic.Int64
+	served := make(chan int64, 1)
+	const chainFor = 100 * time.Millisecond
+	_, sent := f.backlog(pool, func(context.Context, pgx.Tx, outbox.Event) error {
+		if calls.Add(1) == 1 {
+			go func() {
+				_ = pool.AcquireFunc(ctx, func(*pgxpool.Conn) error { served <- calls.Load(); return nil })
+			}()
+		}
+		time.Sleep(chainFor)
+		return nil
+	}, func(c *consumer.Consumer) { c.SetChainFor(chainFor) })
+	awaitAcks(t, sent...)
+	if after := <-served; after == 4 {
+		t.Fatal("the connection was kept for the whole backlog")
+	}
+}
+
+func TestStoppingEndsATransactionThatWasBegunAhead(t *testing.T) {
+	f := setUp(t)
+	pool, reached := f.poolOfOne(), make(chan struct{})
+	in, sent := f.backlog(pool, record, nil, func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			if msg.UUID == "b1" {
+				close(reached)
+				<-msg.Context().Done()
+			}
+			return next(msg)
+		}
+	})
+	<-reached
+	in.stop()
+	testharness.Eventually(t, "the connection's return", func() bool { return pool.Stat().AcquiredConns() == 0 })
+	wantUnacked(t, sent[1:]...)
+	f.apply(f.consumer(record), event("b", 1))
+	f.wantFirstEffects("a", "b")
+}
