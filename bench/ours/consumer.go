@@ -13,8 +13,8 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-// inFlight is enough messages of each partition to fill batches.
-const inFlight = 500
+// inFlight is what the manual advises for filling batches.
+const inFlight = 1000
 
 // consume runs a consumer of a topic, with the handlers that register gives it.
 func consume(r *rig.Run, db *rig.DB, brokers []string, topic string, register func(*consumer.Consumer)) {
