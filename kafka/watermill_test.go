@@ -43,7 +43,8 @@ func TestWatermillSuite(t *testing.T) {
 				Persistent:     true,
 				// To the suite this means that nothing is delivered before the last ack.
 				GuaranteedOrder: inFlight == 1,
-				ForceShort:      true,
+				// In full, one test nacks the same message 300 times, which is minutes of back-off.
+				ForceShort: inFlight == 1,
 			}, func(t *testing.T) (message.Publisher, message.Subscriber) { return inGroup(t, t.Name()) }, inGroup)
 		})
 	}
