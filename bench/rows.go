@@ -44,16 +44,16 @@ func allRows(runs int) []row {
 func drain(relay rig.Relay, events int) func(*rig.Run) { return rig.Drain(relay, rig.Usual(events), 0) }
 
 func drainRows() []row {
-	const slowAck, inFlight = 10 * time.Millisecond, 100
+	held := ours.Limits{MaxInFlight: 100, Distance: 10 * time.Millisecond}
 	return []row{{
 		name:    "drain",
-		title:   "a backlog of 1,000,000 events of 256 B, 4 per aggregate; 400,000 for the textbook relay, 200,000 for Debezium, 12,000 for the Forwarder",
+		title:   "a backlog of 1,000,000 events of 256 B, 4 per aggregate; 12,000 for the Forwarder",
 		brokers: both,
 		sides: []side{
 			{"inorder", drain(us, 1_000_000)},
 			{"Forwarder", drain(peer.Forwarder, 12_000)},
-			{"textbook", drain(peer.Textbook(peer.Franz), 400_000)},
-			{"Debezium", peer.WarmedUp(drain(peer.DebeziumForThroughput, 200_000))},
+			{"textbook", drain(peer.Textbook(peer.Franz), 1_000_000)},
+			{"Debezium", peer.WarmedUp(drain(peer.DebeziumForThroughput, 1_000_000))},
 			{"delete queue", drain(peer.DeleteQueue(peer.OurClient), 1_000_000)},
 		},
 		goals: []report.Goal{
@@ -79,10 +79,10 @@ func drainRows() []row {
 	}, {
 		name:    "replicas-4",
 		title:   "relay processes held to 100 events in flight each, with 10 ms acks, from when they share the shards evenly",
-		brokers: fake,
+		brokers: both,
 		sides: []side{
-			{"4 replicas", rig.Drain(ours.Replicas(4, inFlight), rig.Usual(140_000), slowAck)},
-			{"1 replica", rig.Drain(ours.Replicas(1, inFlight), rig.Usual(28_000), slowAck)},
+			{"4 replicas", drain(ours.Replicas(4, held), 140_000)},
+			{"1 replica", drain(ours.Replicas(1, held), 28_000)},
 		},
 		goals: []report.Goal{report.Ratio(rig.Rate, "4 replicas", "1 replica").AtLeast(3.5)},
 	}, {
@@ -90,8 +90,8 @@ func drainRows() []row {
 		title:   "relay processes with default settings on a backlog of 1,000,000, from when they share the shards evenly",
 		brokers: both,
 		sides: []side{
-			{"8 replicas", drain(ours.Replicas(8, 0), 1_000_000)},
-			{"1 replica", drain(ours.Replicas(1, 0), 1_000_000)},
+			{"8 replicas", drain(ours.Replicas(8, ours.Limits{}), 1_000_000)},
+			{"1 replica", drain(ours.Replicas(1, ours.Limits{}), 1_000_000)},
 		},
 		goals: []report.Goal{
 			report.Ratio(rig.Rate, "8 replicas", "1 replica").AtLeast(0.85),
@@ -100,11 +100,11 @@ func drainRows() []row {
 	}, {
 		name:    "backlog",
 		title:   "one relay process on backlogs of 5,000,000 and of 500,000, and on 600 payloads of 900 KB",
-		brokers: fake,
+		brokers: both,
 		sides: []side{
-			{"5,000,000", drain(ours.Replicas(1, 0), 5_000_000)},
-			{"500,000", drain(ours.Replicas(1, 0), 500_000)},
-			{"900 KB", rig.Drain(ours.Replicas(1, 0), rig.Shape{Name: "900 KB payloads", Events: 600, PayloadBytes: 900_000}, 0)},
+			{"5,000,000", drain(ours.Replicas(1, ours.Limits{}), 5_000_000)},
+			{"500,000", drain(ours.Replicas(1, ours.Limits{}), 500_000)},
+			{"900 KB", rig.Drain(ours.Replicas(1, ours.Limits{}), rig.Shape{Name: "900 KB payloads", Events: 600, PayloadBytes: 900_000}, 0)},
 		},
 		goals: []report.Goal{
 			report.Ratio(rig.Rate, "5,000,000", "500,000").AtLeast(0.75),
@@ -169,13 +169,13 @@ func liveRows(runs int) []row {
 	}, {
 		name:    "snapshot",
 		title:   "the same latency, after 5 minutes of that load with an unrelated snapshot open",
-		brokers: fake,
+		brokers: both,
 		sides:   []side{{"none", latency(us).Measure}, {"old snapshot", afterSnapshot.Measure}},
 		goals:   []report.Goal{report.Ratio(rig.P99, "old snapshot", "none").AtMost(1.5)},
 	}, {
 		name:    "idle",
 		title:   "a relay process and all of PostgreSQL with nothing to do, and the first event after a silence",
-		brokers: fake,
+		brokers: both,
 		sides:   []side{{"inorder", ours.Idle(5 * time.Second)}},
 		goals: []report.Goal{
 			report.Figure(ours.IdleCPU, "inorder").AtMost(1),

@@ -25,7 +25,7 @@ func settling() time.Duration { return 2500*time.Millisecond + rand.N(500*time.M
 // nothing happens, and then the slower of two events that each end a silence.
 func Idle(length time.Duration) func(*rig.Run) {
 	return func(r *rig.Run) {
-		live := r.StartLive(Replicas(1, 0))
+		live := r.StartLive(Replicas(1, Limits{}))
 		live.DB.Exec(`CHECKPOINT`)
 		cpuTimes := func() map[int]time.Duration {
 			times := map[int]time.Duration{}
@@ -63,7 +63,7 @@ func WakeUp(relay rig.Relay) func(*rig.Run) {
 // the other owns every shard.
 func Handover(signal tether.Signal) func(*rig.Run) {
 	return func(r *rig.Run) {
-		live := r.StartLive(Replicas(2, 0))
+		live := r.StartLive(Replicas(2, Limits{}))
 		r.Await("both replicas", live.Ready)
 		stopWriting := r.Go(func(ctx context.Context) error { return live.Write(ctx, 5*time.Millisecond, nil) })
 		r.Sleep(500*time.Millisecond + rand.N(500*time.Millisecond))
