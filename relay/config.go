@@ -54,7 +54,7 @@ type Config struct {
 	Listen bool
 
 	// MaxInFlight limits the events that await the broker's answer. The default is 10,000.
-	// The relay reads ahead for a quarter as many aggregates, so raise it for a distant broker.
+	// Reading may pause once a quarter of that is reached, so raise it for a distant broker.
 	MaxInFlight int
 	// AckTimeout is how long an event may await that answer before its aggregate
 	// is held, to be tried again. The default is 10 s.

@@ -52,7 +52,7 @@ func (t *term) renew(ctx context.Context) error {
 
 // end ends the term after a handover. If that failed, it costs duplicates.
 func (t *term) end(handover error) error {
-	if handover != nil {
+	if handover != nil && !errors.Is(handover, context.Canceled) { // A relay that is stopping tries again.
 		t.config.Logger.Warn("could not hand over cleanly", "error", handover)
 	}
 	return errShardsChanged

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/relay"
@@ -97,6 +98,22 @@ func TestAHotAggregateDoesNotHoldUpColdOnes(t *testing.T) {
 	f.awaitVersions("cold", 1)
 	release()
 	f.awaitSQL(`SELECT count(*) = 2 FROM cursors WHERE aggregate_type = 'hot'`)
+}
+
+func TestManyAggregatesOnASlowPartitionDoNotHoldUpOthers(t *testing.T) {
+	f := newFixture(t)
+	var hanging atomic.Int64
+	release := f.broker.hang(func(e outbox.Event) bool { return e.Aggregate.Type == "slow" && hanging.Add(1) > 0 })
+	const aggregates = 300 // over a quarter of MaxInFlight, with more events than are read ahead
+	f.appendMany("slow", aggregates, 30)
+	f.start(relay.Config{MaxInFlight: 1000, AckTimeout: never})
+	testharness.Eventually(t, "all hang", func() bool { return hanging.Load() == aggregates })
+	f.append("first") // It may share the last page with them.
+	f.awaitVersions("first", 1)
+	f.append("second")
+	f.awaitVersions("second", 1)
+	release()
+	f.drain()
 }
 
 func TestMessagesChainByPreviousIDAcrossRestarts(t *testing.T) {

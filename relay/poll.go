@@ -26,7 +26,7 @@ func (t *term) poll(ctx context.Context) error {
 		return nil
 	}
 	started := time.Now()
-	var found, notVisibleYet, full bool
+	var found, notVisibleYet, behind bool
 	if t.streaming() {
 		var err error
 		if found, notVisibleYet, err = t.follow(ctx); err != nil {
@@ -41,17 +41,18 @@ func (t *term) poll(ctx context.Context) error {
 		if err := t.admit(ctx, r.rows, func() progress { t.source = r.after; return progress{positions: r.moved} }); err != nil {
 			return err
 		}
-		found, full = found || len(r.rows) > 0, r.after.next != nil
+		found, behind = found || len(r.rows) > 0, r.after.next != nil
 	}
 
 	if found {
-		t.lastEvent = started
+		t.lastEvent, t.pace = started, paceAfter(time.Since(started), len(t.shards))
+	} else {
+		t.pace = min(2*max(t.pace, fastestPace), slowestPace)
 	}
-	t.pace = paceAfter(time.Since(started), len(t.shards))
 	// The longer nothing has come, the less likely that something is about to.
 	pause := min(max(started.Sub(t.lastEvent)/10, t.pace), t.config.IdlePoll)
 	switch {
-	case full:
+	case behind:
 		pause = 0
 	case t.follower.leads && !notVisibleYet:
 		pause = renewEvery // The stream wakes us; this only moves the positions.
@@ -68,14 +69,14 @@ func (t *term) pollSoon() {
 // soonestPoll keeps a stream of wake-ups from breaking the batches up.
 func (t *term) soonestPoll() time.Time { return t.polledAt.Add(t.pace / 2) }
 
-// admit offers rows to the window. It calls pass, which moves their source past
+// admit offers rows to the window. It calls move, which takes their source past
 // them, only once nothing can fail.
-func (t *term) admit(ctx context.Context, rows []*store.Row, pass func() progress) error {
+func (t *term) admit(ctx context.Context, rows []*store.Row, move func() progress) error {
 	states, err := t.db.States(ctx, ask(t, func(w *window) []outbox.Aggregate { return w.strangers(rows) }))
 	if err != nil {
 		return err
 	}
-	passed := pass()
+	passed := move()
 	t.courier.with(func(w *window) { w.admit(rows, states, passed) })
 	return nil
 }

@@ -63,8 +63,8 @@ func (s *source) read(ctx context.Context, db *store.Store) (r reading) {
 // readOn reads the page that follows the scans, and leaves them as they are.
 func readOn(ctx context.Context, db *store.Store, scans []scan) reading {
 	scans = slices.Clone(scans)
-	// Shards that are behind go on abreast. Their events lie side by side in the
-	// table, so each of its pages is then fetched once, and not once for each shard.
+	// Shards that the last page left behind go on abreast, with a share for each span.
+	// Their events lie side by side in the table, which is then read once, not once a shard.
 	behind := 0
 	for _, sc := range scans {
 		if sc.behind() {
@@ -93,11 +93,11 @@ func readOn(ctx context.Context, db *store.Store, scans []scan) reading {
 	if err != nil {
 		return reading{err: err}
 	}
-	return pass(scans, page, share)
+	return advance(scans, page, share)
 }
 
-// pass moves the scans past the page that was read for their spans.
-func pass(scans []scan, page store.Page, share int) reading {
+// advance moves the scans past the page that was read for their spans.
+func advance(scans []scan, page store.Page, share int) reading {
 	moved := positions{}
 	rows, request := page.Rows, 0
 	reached := 0 // scans that had their turn
@@ -122,7 +122,8 @@ func pass(scans []scan, page store.Page, share int) reading {
 			sc.position = sc.target.Below(xid)
 		}
 		if sc.found {
-			moved[sc.shard], sc.found = sc.position, sc.behind()
+			moved[sc.shard] = sc.position
+			sc.found = sc.behind() // The position may yet have to pass what was found.
 		}
 	}
 	return reading{rows: page.Rows, moved: moved, after: source{scans: slices.Concat(scans[reached:], scans[:reached])}}

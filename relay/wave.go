@@ -13,6 +13,10 @@ import (
 // limit, one aggregate's retries would use up MaxInFlight.
 const maxOverdue = 2
 
+// lateAfter is when an unanswered event stops counting as work that keeps the
+// broker busy. A slow partition must not pause the reading for the others.
+const lateAfter = 250 * time.Millisecond
+
 var errNoAnswer = errors.New("no answer from the broker in time")
 
 // wave is the events of one call to the sender.
@@ -30,6 +34,7 @@ type flight struct {
 	size   int
 	// answered means that the window has been told: by the sender, or by the timeout.
 	answered bool
+	late     bool
 }
 
 func (c *courier) nextWave() (*wave, []publish.Record) {
@@ -64,7 +69,8 @@ func (w *wave) send(ctx context.Context, records []publish.Record) {
 	ctx, cancel := context.WithTimeout(ctx, w.courier.config.AckTimeout)
 	// A Watermill publisher may ignore the context, so the timeout is ours to enforce.
 	disarm := context.AfterFunc(ctx, w.expire)
-	w.finish = func() { disarm(); cancel() }
+	late := time.AfterFunc(lateAfter, w.markLate)
+	w.finish = func() { late.Stop(); disarm(); cancel() }
 	w.courier.sender.Send(ctx, records, w.report)
 }
 
@@ -88,6 +94,19 @@ func (w *wave) report(i int, err error) {
 	}
 }
 
+func (w *wave) markLate() {
+	c := w.courier
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range w.flights {
+		if f := &w.flights[i]; !f.answered {
+			f.late = true
+			w.window.late++
+		}
+	}
+	c.stir()
+}
+
 func (w *wave) expire() {
 	c := w.courier
 	c.mu.Lock()
@@ -103,6 +122,9 @@ func (w *wave) expire() {
 
 func (w *wave) answer(f *flight, err error) {
 	f.answered = true
+	if f.late {
+		w.window.late--
+	}
 	w.window.answer(f.stream, err)
 	if err != nil {
 		w.courier.lastFailure = err

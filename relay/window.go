@@ -44,6 +44,7 @@ type window struct {
 
 	events, bytes int // in all queues
 	inFlight      int
+	late          int  // of those in flight
 	dirtied       int  // streams that became dirty since the last collection
 	healed        bool // an event that had failed went through
 }
@@ -66,7 +67,7 @@ func newWindow(config Config) *window {
 }
 
 func (w *window) hasRoomForEvents() bool {
-	ample := w.events >= ampleEvents && len(w.ready)+w.inFlight >= w.enoughSending
+	ample := w.events >= ampleEvents && len(w.ready)+w.inFlight-w.late >= w.enoughSending
 	return !ample && w.events < windowEvents && w.bytes < windowBytes
 }
 
@@ -79,10 +80,12 @@ func (w *window) strangers(rows []*store.Row) []outbox.Aggregate {
 	var aggregates []outbox.Aggregate
 	met := make(map[outbox.Aggregate]bool, len(rows)/4)
 	for _, row := range rows {
-		if !met[row.Aggregate] {
-			if met[row.Aggregate] = true; w.streams[row.Aggregate] == nil {
-				aggregates = append(aggregates, row.Aggregate)
-			}
+		if met[row.Aggregate] {
+			continue
+		}
+		met[row.Aggregate] = true
+		if w.streams[row.Aggregate] == nil {
+			aggregates = append(aggregates, row.Aggregate)
 		}
 	}
 	return aggregates

@@ -22,6 +22,18 @@ func TestAWindowThatGetsNoAnswersStopsAskingForMore(t *testing.T) {
 	}
 }
 
+func TestAWindowStaysSmallWhileEnoughAggregatesAreSending(t *testing.T) {
+	t.Parallel()
+	w := newWindow(Config{MaxInFlight: 10_000})
+	for read := 0; w.hasRoomForStreams(); read++ {
+		event := outbox.Event{Aggregate: outbox.Aggregate{Type: "order", ID: fmt.Sprint(read / 4)}, Version: int64(read%4 + 1)}
+		w.admit([]*store.Row{{Event: event}}, nil, progress{})
+	}
+	if len(w.ready) != 2500 {
+		t.Errorf("it took %d aggregates, want a quarter of MaxInFlight", len(w.ready))
+	}
+}
+
 func TestTheStreamMovesPositionsOnlyAsFarAsItHasBeenRead(t *testing.T) {
 	t.Parallel()
 	var s source

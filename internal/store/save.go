@@ -99,8 +99,9 @@ WITH advanced AS (` + insertCursorsSQL + `
 UPDATE inorder.positions SET snapshot = ($19::text[])[array_position($18::smallint[], shard)]::pg_snapshot, writer = DEFAULT
 WHERE shard = ANY (ARRAY(SELECT shard FROM inorder.shards WHERE shard = ANY ($18::smallint[]) AND owner = $20::text))`
 
-// Save stores the changes: no position without the cursors and holds that it rests on. It does not wait for the disk: losing them
-// in a crash only costs duplicates, since all that builds on them is lost too.
+// Save stores the changes, and no position without the cursors and holds that it
+// rests on. It does not wait for the disk: what a crash loses only costs
+// duplicates, since all that builds on it is lost too.
 func (s *Store) Save(ctx context.Context, c Changes) error {
 	if len(c.Advances)+len(c.Raises)+len(c.Releases)+len(c.Positions) == 0 {
 		return nil
@@ -139,9 +140,10 @@ const manyFirsts = 100
 // advances that remain. It commits first, so that keys are still locked in one order.
 func (s *Store) insertFirsts(ctx context.Context, advances []Advance) (rest []Advance, err error) {
 	firsts := make([]Advance, 0, len(advances))
-	for _, a := range advances {
+	for i, a := range advances {
 		if a.First {
 			firsts = append(firsts, a)
+			advances[i].First = false // A retry may find it there.
 		} else {
 			rest = append(rest, a)
 		}
@@ -150,7 +152,7 @@ func (s *Store) insertFirsts(ctx context.Context, advances []Advance) (rest []Ad
 		return advances, nil
 	}
 	err = s.Run(ctx, withoutFlush, pg.Exec(insertCursorsSQL, cursorArgs(firsts)...))
-	if pg.Code(err) == pgerrcode.UniqueViolation { // Another relay was first, or this is a retry.
+	if pg.Code(err) == pgerrcode.UniqueViolation { // Another relay was first.
 		return advances, nil
 	}
 	return rest, err
