@@ -110,17 +110,22 @@ func (t *transaction) inspect(call context.Context, err error) *setback {
 // managedTx is the transaction as a handler sees it. Savepoints, by Begin, work.
 type managedTx struct {
 	pgx.Tx
-	// nested is set if the handler has had a savepoint's Tx. It may have kept
-	// that, and only pgx's own Commit closes it.
-	nested bool
+	// lent is set if the handler has had something that refers to pgx's own Tx. It
+	// may have kept that, and only pgx's own Commit closes it.
+	lent bool
 }
 
 func (*managedTx) Commit(context.Context) error   { return ErrManagedTx }
 func (*managedTx) Rollback(context.Context) error { return ErrManagedTx }
 
 func (m *managedTx) Begin(ctx context.Context) (pgx.Tx, error) {
-	m.nested = true
+	m.lent = true
 	return m.Tx.Begin(ctx)
+}
+
+func (m *managedTx) LargeObjects() pgx.LargeObjects {
+	m.lent = true
+	return m.Tx.LargeObjects()
 }
 
 // closedTx returns a transaction whose methods return [pgx.ErrTxClosed].

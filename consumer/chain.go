@@ -59,7 +59,7 @@ func (d *delivery) isChainable() bool {
 
 // extend takes the next job, if t's commit should begin its transaction.
 func (ch *chain) extend(t *transaction) bool {
-	if ch == nil || ch.next.group != nil || t.shown.nested {
+	if ch == nil || ch.next.group != nil || !t.c.mayChain || t.shown.lent {
 		return false
 	}
 	if now := time.Now(); now.Sub(t.acquired) > t.c.chainFor || now.Before(ch.pausedUntil) {
@@ -84,6 +84,8 @@ func (ch *chain) commit(ctx context.Context, t *transaction, timeout time.Durati
 	if _, err := results.Exec(); err != nil {
 		_ = results.Close()
 		ch.pause()
+		ch.queue.putBack(ch.next) // This event's retries must not hold it up.
+		ch.next = job{}
 		if conn := t.conn.Conn().PgConn(); !conn.IsClosed() && conn.TxStatus() != 'I' {
 			return &setback{onDatabase, err} // The batch was refused before its COMMIT ran.
 		}
@@ -91,7 +93,10 @@ func (ch *chain) commit(ctx context.Context, t *transaction, timeout time.Durati
 	}
 	next := &transaction{c: t.c, conn: t.conn, acquired: t.acquired}
 	t.conn = nil
-	a.t, a.err = next.open(bounded, results)
+	if a.t, a.err = next.open(bounded, results); a.err != nil && !isLockTimeout(a.err) {
+		ch.pause() // The chain may be the cause, since it inherits READ ONLY. The step begins anew.
+		return nil
+	}
 	// Middleware may be slow, or wait for this very connection.
 	a.expiry = time.AfterFunc(t.c.chainFor, func() { a.once.Do(func() { a.rollBack(ctx) }) })
 	ch.ahead = a

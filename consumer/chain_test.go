@@ -87,7 +87,11 @@ func TestBacklogSharesRoundTripsButNoTransactions(t *testing.T) {
 			for _, s := range settings {
 				equal(t, "settings", "read committed, on, 7min, 25s", s)
 			}
-			equal(t, "commits with a round trip of their own", 1, commits.Load())
+			want := int64(1)
+			if mode == pgx.QueryExecModeDescribeExec {
+				want = 4
+			}
+			equal(t, "commits with a round trip of their own", want, commits.Load())
 		})
 	}
 }
@@ -107,6 +111,63 @@ func TestFailedCommitInABacklogParksOnlyItsEvent(t *testing.T) {
 				t.Fatalf("parked with %q", reason)
 			}
 		})
+	}
+}
+
+func TestRetriesOfAFailedCommitHoldUpNoOtherAggregate(t *testing.T) {
+	f := setUp(t)
+	f.exec(`CREATE TABLE once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+	first, second, retrying := newGate(t), newGate(t), newGate(t)
+	c := f.consumerOn(f.Pool, consumer.Config{Concurrency: 2, Timeout: time.Hour}, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+		if e.ID != "a1" {
+			return second.holding("b1")(ctx, tx, e)
+		}
+		first.pass()
+		return heedless(`INSERT INTO once VALUES (1), (1)`)(ctx, tx)
+	})
+	c.SetChainFor(time.Hour)
+	in := f.feed(c, onError(func(error) { retrying.pass() }))
+	defer retrying.open()
+	sent := in.send(event("a", 1), event("b", 1), event("c", 1), event("c", 1))
+	<-second.reached // Both workers are busy, and c1 is in the queue.
+	first.open()
+	<-retrying.reached
+	second.open()
+	awaitAcks(t, sent[1:]...)
+	f.wantFirstEffects("b", "c")
+}
+
+// onError is middleware that tells of each error, unless the router is closing.
+func onError(tell func(error)) message.HandlerMiddleware {
+	return func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			produced, err := next(msg)
+			if err != nil && msg.Context().Err() == nil {
+				tell(err)
+			}
+			return produced, err
+		}
+	}
+}
+
+func TestWhatAHandlerSetsForItsTransactionFailsNoEventOfABacklog(t *testing.T) {
+	// The role may not use inorder's schema.
+	for _, set := range []string{`SET TRANSACTION READ ONLY`, `SET LOCAL ROLE pg_monitor`, `SET LOCAL search_path = ''`} {
+		for _, mode := range queryModes {
+			t.Run(set+"/"+mode.String(), func(t *testing.T) {
+				f := setUp(t)
+				pool := f.pool(f.URL, func(c *pgxpool.Config) { c.MaxConns, c.ConnConfig.DefaultQueryExecMode = 1, mode })
+				_, sent := f.backlog(pool, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+					if err := record(ctx, tx, e); err != nil {
+						return err
+					}
+					_, err := tx.Exec(ctx, set)
+					return err
+				}, nil, onError(func(err error) { t.Error(err) }))
+				awaitAcks(t, sent...)
+				f.wantFirstEffects("a", "b", "c", "d")
+			})
+		}
 	}
 }
 
@@ -163,6 +224,23 @@ func TestTxThatAHandlerKeptCannotReachTheNextTransaction(t *testing.T) {
 	}
 }
 
+func TestLargeObjectsThatAHandlerKeptCannotReachTheNextTransaction(t *testing.T) {
+	f := setUp(t)
+	var kept *pgx.LargeObjects
+	var closed int
+	_, sent := f.backlog(f.poolOfOne(), func(ctx context.Context, tx pgx.Tx, _ outbox.Event) error {
+		if kept != nil {
+			if _, err := kept.Create(ctx, 0); errors.Is(err, pgx.ErrTxClosed) {
+				closed++
+			}
+		}
+		kept = new(tx.LargeObjects())
+		return nil
+	}, nil)
+	awaitAcks(t, sent...)
+	equal(t, "uses that found it closed", 3, closed)
+}
+
 func TestMiddlewareGetsTheOnlyConnectionDuringABacklog(t *testing.T) {
 	f := setUp(t)
 	f.forbidParking()
@@ -183,22 +261,15 @@ func TestMiddlewareGetsTheOnlyConnectionDuringABacklog(t *testing.T) {
 func TestBacklogLeavesThePoolToOthersInTurn(t *testing.T) {
 	f := setUp(t)
 	pool := f.poolOfOne()
-	var calls atomic.Int64
-	served := make(chan int64, 1)
-	const chainFor = 100 * time.Millisecond
+	const chainFor = 10 * time.Millisecond
+	acquired := map[int64]bool{}
 	_, sent := f.backlog(pool, func(context.Context, pgx.Tx, outbox.Event) error {
-		if calls.Add(1) == 1 {
-			go func() {
-				_ = pool.AcquireFunc(ctx, func(*pgxpool.Conn) error { served <- calls.Load(); return nil })
-			}()
-		}
-		time.Sleep(chainFor)
+		acquired[pool.Stat().AcquireCount()] = true
+		time.Sleep(2 * chainFor)
 		return nil
 	}, func(c *consumer.Consumer) { c.SetChainFor(chainFor) })
 	awaitAcks(t, sent...)
-	if after := <-served; after == 4 {
-		t.Fatal("the connection was kept for the whole backlog")
-	}
+	equal(t, "times that the connection came from the pool", len(sent), len(acquired))
 }
 
 func TestStoppingEndsATransactionThatWasBegunAhead(t *testing.T) {

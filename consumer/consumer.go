@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
@@ -87,8 +88,11 @@ type Consumer struct {
 	shelvedAt atomic.Pointer[time.Time]
 	// dbTimeout bounds the consumer's own statements, so that it notices a silent connection.
 	dbTimeout time.Duration
-	chainFor  time.Duration
 	lock      lockStatements
+	chainFor  time.Duration
+	// mayChain is false if pgx describes each batch before it runs. That would be
+	// before the COMMIT, and so under any role that the handler has set.
+	mayChain bool
 }
 
 // New returns a consumer with no handlers. It does not touch the database.
@@ -113,6 +117,7 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		routes:    map[routeKey]*route{},
 		dbTimeout: 10 * time.Second,
 		chainFor:  chainFor,
+		mayChain:  pool.Config().ConnConfig.DefaultQueryExecMode != pgx.QueryExecModeDescribeExec,
 		lock:      newLockStatements(pg.Schema(config.Schema), config.Timeout),
 	}, nil
 }

@@ -111,6 +111,17 @@ func (q *queue) takeIf(wanted func(*delivery) bool) job {
 	return q.next()
 }
 
+// putBack undoes takeIf.
+func (q *queue) putBack(j job) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l := j.lanes[0]
+	l.pending = slices.Insert(l.pending, 0, j.group...)
+	slices.SortStableFunc(l.pending, func(a, b *delivery) int { return a.compare(b.entry) })
+	q.ready = slices.Insert(q.ready, 0, l)
+	q.work.Signal()
+}
+
 func (q *queue) next() job {
 	if q.closed {
 		return job{}
