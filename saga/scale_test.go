@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -107,9 +108,44 @@ func TestEachLocalStepCostsOneRoundTripBesideItsOwn(t *testing.T) {
 	}
 	d := saga.Define("job", local{Name: "a", Do: count}, local{Name: "b", Do: count}, local{Name: "c", Do: count})
 	e := newEngine(t, pool, saga.Config{Schema: db.Schema}, d)
+	engine.Unwrap(e).Shift = time.Hour
 	start(t, pool, e.Client, d, "1", job{})
 	settle(t, e)
 	equal(t, trips[1:], []int64{1, 1})
+}
+
+func TestCancelGetsInAfterASlowStep(t *testing.T) {
+	t.Parallel()
+	db := newDB(t)
+	slow := local{Name: "slow", Do: func(context.Context, *saga.Tx, *job) error {
+		time.Sleep(150 * time.Millisecond) // Longer than a worker's shift.
+		return nil
+	}}
+	d := saga.Define("job", slow, step("b"))
+	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema}, d)
+	start(t, db.Pool, e.Client, d, "1", job{})
+	must(engine.Unwrap(e).Step(t.Context()))
+	ok(t, e.Cancel(t.Context(), "1", "changed my mind"))
+	settle(t, e)
+	await(t, e.Client, "1", saga.Compensated)
+}
+
+func TestLongSagaLetsALaterOnePass(t *testing.T) {
+	t.Parallel()
+	db := newDB(t)
+	var ran []string
+	d := saga.Define("job", saga.Each[job, string]{Name: "items", Of: job.items, Steps: []saga.Step[string]{
+		saga.Local[string]{Name: "note", Do: func(_ context.Context, tx *saga.Tx, _ *string) error {
+			ran = append(ran, tx.SagaID)
+			return nil
+		}},
+	}})
+	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema}, d)
+	engine.Unwrap(e).Shift = 0
+	start(t, db.Pool, e.Client, d, "long", job{Items: make([]string, 70)})
+	start(t, db.Pool, e.Client, d, "short", job{Items: make([]string, 1)})
+	settle(t, e)
+	equal(t, slices.Index(ran, "short"), 64)
 }
 
 func TestEngineFindsASagaWhoseStartCommitsAfterALaterOnes(t *testing.T) {

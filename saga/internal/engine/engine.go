@@ -42,6 +42,8 @@ type Engine struct {
 	Config
 	// Bell connects the engine to clients in the same process.
 	Bell *Bell
+	// Shift is maxShift, unless a test must not depend on the machine's speed.
+	Shift time.Duration
 
 	db       pg.DB
 	plans    []*Plan
@@ -58,7 +60,7 @@ type Engine struct {
 // New returns an engine for plans.
 func New(pool *pgxpool.Pool, config Config, plans []*Plan) *Engine {
 	e := &Engine{
-		Config: config, Bell: NewBell(), plans: plans, observer: newObserver(config, plans),
+		Config: config, Bell: NewBell(), Shift: maxShift, plans: plans, observer: newObserver(config, plans),
 		db:    pg.DB{Pool: pool, Schema: pg.Schema(config.Outbox.Schema)},
 		slots: map[*flow.Step]chan struct{}{}, lastDue: map[*Plan]*atomic.Int64{}, patience: grace,
 	}

@@ -21,9 +21,9 @@ type turn struct {
 	*worker
 	tx  pgx.Tx
 	row *row
-	// The round trip that commits may lock this saga again, or else claim another.
-	mayGoOn, mayClaim bool
-	claimed           bool
+	// A commit before until also locks this saga again, or else claims another.
+	until   time.Time
+	claimed bool
 	// failed is an attempt whose own turn could not record it.
 	failed *ran
 
@@ -114,8 +114,10 @@ func (t *turn) commit(ctx context.Context) (next *row, err error) {
 	status := t.saga.Status()
 	due, wakes := t.saga.Wake()
 	more := wakes && !due.After(t.saga.Now)
+	// A long saga goes to the back of the queue now and then.
+	keepsPlace := more && (t.row.revision+1)%maxTurns != 0
 	switch {
-	case more && t.mayGoOn:
+	case keepsPlace:
 		due = t.row.due // No indexed column changes, so no index is written.
 	case more:
 		due = t.saga.Now
@@ -130,9 +132,9 @@ func (t *turn) commit(ctx context.Context) (next *row, err error) {
 		pgtype.Text{String: string(log), Valid: len(t.saga.Log) > 0})
 	// The chained transaction keeps pgx.Tx truthful, and is what the next turn runs in.
 	batch.Queue(`COMMIT AND CHAIN`)
-	if more && t.mayGoOn {
+	if mayLock := time.Now().Before(t.until); mayLock && keepsPlace {
 		t.queueKeep(&batch, &next, saved)
-	} else if t.claimed = t.mayClaim; t.claimed {
+	} else if t.claimed = mayLock; t.claimed {
 		t.queueLock(&batch, &next, claimSQL, t.claimAfter(t.plan)...)
 	}
 	if err := t.tx.SendBatch(ctx, &batch).Close(); err != nil {

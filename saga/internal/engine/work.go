@@ -15,8 +15,9 @@ import (
 	"github.com/inorder/inorder/saga/internal/flow"
 )
 
-// A worker gives its connection back to the pool, and its saga back to the
-// queue, after maxTurns transactions. It claims no further saga after maxShift.
+// A worker gives up its connection and its saga after maxTurns transactions, or
+// with the first commit after maxShift. Until then it locks the saga again so
+// promptly that a Cancel or a reply that waits for the row may not get it.
 const (
 	maxTurns = 64
 	maxShift = 100 * time.Millisecond
@@ -60,7 +61,7 @@ func (e *Engine) claimArgs(first, count int, since pgtype.Timestamptz) []any {
 func (w *worker) work(ctx context.Context) (found, drained bool, err error) {
 	var last *turn
 	err = w.withLock(ctx, func(tx pgx.Tx, locked *row) (err error) {
-		began := time.Now()
+		until := time.Now().Add(w.Shift)
 		for n := 1; locked != nil && err == nil; n++ {
 			select {
 			case <-w.stop:
@@ -71,7 +72,10 @@ func (w *worker) work(ctx context.Context) (found, drained bool, err error) {
 				w.lastDue[w.planOf(locked.definition, locked.shape)].Store(locked.due.UnixMicro())
 				ring(w.wake)
 			}
-			last = &turn{worker: w, tx: tx, row: locked, mayGoOn: n < maxTurns, mayClaim: n < maxTurns && time.Since(began) < maxShift}
+			last = &turn{worker: w, tx: tx, row: locked}
+			if n < maxTurns {
+				last.until = until
+			}
 			locked, err = last.take(ctx)
 		}
 		return err
