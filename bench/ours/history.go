@@ -42,7 +42,9 @@ func AmongHolds(events, holds int) func(*rig.Run) {
 			rig.TopicName(0), rig.EventType, holds))
 		// A relay places the holds. Nothing can be published, so it needs no topic.
 		brokers := r.Brokers(0)
-		stop := r.Go(func(ctx context.Context) error { return runRelay(ctx, db.URL, kafka.Config{Brokers: brokers}, relay.Config{}, unwatched) })
+		stop := r.Go(func(ctx context.Context) error {
+			return runRelay(ctx, db.URL, kafka.Config{Brokers: brokers}, relay.Config{}, unwatched)
+		})
 		db.Await("the holds", `SELECT count(*) = $1 FROM inorder.holds WHERE reason = 'gap'`, holds)
 		stop()
 	})
