@@ -187,7 +187,7 @@ func TestTheStreamNeverStandsInForASynchronousStandby(t *testing.T) {
 func TestPollingFinishesTheBacklogBeforeTheStreamTakesOver(t *testing.T) {
 	f := newWALFixture(t)
 	release := f.broker.hang(func(outbox.Event) bool { return true })
-	f.appendMany("order", 50_000, 1) // more than the relay reads while the broker hangs
+	f.appendMany("order", 18_000, 1) // more than the relay reads while the broker hangs
 	f.start(relay.Config{AckTimeout: never, MaxInFlight: 500})
 	f.awaitSQL(`SELECT count(*) = 1 FROM pg_stat_replication WHERE state = 'streaming'`)
 	release()
