@@ -43,6 +43,8 @@ func serve(t *testing.T, s *scene.Scene, wrap func(http.Handler) http.Handler) s
 	mux.Handle("/ops/inorder", page)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
+	// Close waits for every request, and the browser may leave one open to a silent server.
+	t.Cleanup(server.CloseClientConnections)
 	return server.URL + "/ops/inorder"
 }
 
