@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/cursor"
@@ -22,12 +23,20 @@ func NewState(aggregate outbox.Aggregate) State {
 	return State{Aggregate: aggregate, Cursor: cursor.Cursor{Next: 1}, Hold: cursor.Hold{Reason: cursor.Behind}}
 }
 
+// nextVersionOf is SQL for the version whose turn it is, in the aggregate of a
+// row that has the columns aggregate_type and aggregate_id.
+func nextVersionOf(row string) string {
+	return `coalesce((SELECT next_version FROM inorder.cursors
+		WHERE aggregate_type = ` + row + `.aggregate_type AND aggregate_id = ` + row + `.aggregate_id), 1)`
+}
+
 // stateSQL selects the stored states of the aggregates a(type, id) of a FROM
 // clause. OFFSET 0 keeps each lookup by key, whatever the statistics say.
 func stateSQL(from string) string {
 	return `
-		SELECT a.type, a.id, coalesce(c.next_version, 1), coalesce(c.last_id, ''), coalesce(h.version, 0), coalesce(h.through, 0),
-		       coalesce(h.reason, ''), coalesce(h.attempts, 0), coalesce(h.outages, 0), coalesce(h.last_error, '')
+		SELECT a.type, a.id, coalesce(c.next_version, 1), coalesce(c.last_id, ''), coalesce(h.through, 0),
+		       coalesce(` + holdReason("h", "coalesce(c.next_version, 1)") + `, 'behind'),
+		       coalesce(h.attempts, 0), coalesce(h.outages, 0), coalesce(h.last_error, '')
 		FROM ` + from + `
 		LEFT JOIN LATERAL (SELECT * FROM inorder.cursors WHERE aggregate_type = a.type AND aggregate_id = a.id OFFSET 0) c ON true
 		LEFT JOIN LATERAL (SELECT * FROM inorder.holds WHERE aggregate_type = a.type AND aggregate_id = a.id OFFSET 0) h ON true
@@ -38,17 +47,16 @@ func (s *Store) readStates(ctx context.Context, sql string, args ...any) ([]Stat
 	var (
 		states []State
 		state  State
-		heldAt int64
 	)
 	dest := []any{
-		&state.Aggregate.Type, &state.Aggregate.ID, &state.Cursor.Next, &state.Cursor.LastID, &heldAt, &state.Hold.Through,
+		&state.Aggregate.Type, &state.Aggregate.ID, &state.Cursor.Next, &state.Cursor.LastID, &state.Hold.Through,
 		(*string)(&state.Hold.Reason), &state.Hold.Attempts, &state.Hold.Outages, &state.Hold.LastError,
 	}
 	err := s.Run(ctx, pg.Exec(sql, args...).Each(func(rows pgx.Rows) error {
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
-		if heldAt < state.Cursor.Next { // Whatever went wrong, the cursor is past it.
+		if state.Hold.Reason == cursor.Behind { // Any failures were those of an earlier version.
 			state.Hold = cursor.Hold{Through: state.Hold.Through, Reason: cursor.Behind}
 		}
 		states = append(states, state)
@@ -69,21 +77,48 @@ func (s *Store) States(ctx context.Context, aggregates []outbox.Aggregate) ([]St
 		column(aggregates, func(a *outbox.Aggregate) string { return a.ID }))
 }
 
-// dueAmong selects a shard's first due holds of one class, which has its own index range.
-func dueAmong(class string) string {
-	return `(SELECT aggregate_type, aggregate_id FROM inorder.holds
-	         WHERE shard = s.shard AND ` + class + ` AND next_try <= now() ORDER BY next_try LIMIT $3::integer)`
+const insertCursorsSQL = `
+	INSERT INTO inorder.cursors AS c (aggregate_type, aggregate_id, next_version, last_id, longest_wait)
+	SELECT type, id, next, last_id, now() - to_timestamp(oldest / 1e6::float8)
+	FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::bigint[]) a(type, id, next, last_id, oldest)`
+
+func cursorArgs(advances []Advance) []any {
+	return []any{
+		column(advances, func(a *Advance) string { return a.Aggregate.Type }),
+		column(advances, func(a *Advance) string { return a.Aggregate.ID }),
+		column(advances, func(a *Advance) int64 { return a.Cursor.Next }),
+		column(advances, func(a *Advance) string { return a.Cursor.LastID }),
+		column(advances, func(a *Advance) int64 { return a.Oldest.UnixMicro() }),
+	}
 }
 
-// A plain "= false" would be rewritten into a form that the index does not match.
-var dueHoldsSQL = stateSQL(`unnest($1::smallint[]) s(shard) CROSS JOIN LATERAL (` +
-	dueAmong(`(reason <> 'behind') = (SELECT false)`) + ` UNION ALL ` +
-	dueAmong(`$2::boolean AND (reason <> 'behind') = true`) + ` UNION ALL ` +
-	dueAmong(`$2::boolean AND attempts + outages BETWEEN 1 AND 3`) + `) a(type, id)`)
+const advanceCursorsSQL = insertCursorsSQL + `
+	ON CONFLICT (aggregate_type, aggregate_id) DO UPDATE
+	SET next_version = excluded.next_version, last_id = excluded.last_id, advanced_at = now(),
+	    longest_wait = greatest(c.longest_wait, excluded.longest_wait)
+	WHERE c.next_version < excluded.next_version`
 
-// DueHolds returns the states of up to limit aggregates that are merely behind.
-// If asked, it adds as many whose time for another try has come, and as many
-// again that have only just begun to fail. An aggregate may be listed twice.
-func (s *Store) DueHolds(ctx context.Context, shards []Shard, troubledToo bool, limit int) ([]State, error) {
-	return s.readStates(ctx, dueHoldsSQL, shards, troubledToo, limit/len(shards))
+// manyFirsts is the number of new cursors that repays a transaction of their own.
+const manyFirsts = 100
+
+// insertFirsts stores new cursors at half the cost of an upsert, and returns the
+// advances that remain. It commits first, so that keys are still locked in one order.
+func (s *Store) insertFirsts(ctx context.Context, advances []Advance) (rest []Advance, err error) {
+	firsts := make([]Advance, 0, len(advances))
+	for i, a := range advances {
+		if a.First {
+			firsts = append(firsts, a)
+			advances[i].First = false // A retry may find it there.
+		} else {
+			rest = append(rest, a)
+		}
+	}
+	if len(firsts) < manyFirsts {
+		return advances, nil
+	}
+	err = s.Run(ctx, withoutFlush, pg.Exec(insertCursorsSQL, cursorArgs(firsts)...))
+	if pg.Code(err) == pgerrcode.UniqueViolation { // Another relay was first.
+		return advances, nil
+	}
+	return rest, err
 }

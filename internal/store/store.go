@@ -1,5 +1,5 @@
-// Package store is the SQL behind relays and their operators: events, cursors,
-// holds, positions and leases. Each method is one short transaction.
+// Package store is all of inorder's SQL, in a file for each table. Each call is
+// one short transaction.
 package store
 
 import (
@@ -14,12 +14,6 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/migrations"
 )
-
-// Shards is the number of shards, as the shard_of function has it.
-const Shards = 32
-
-// Shard numbers a share of the aggregates, from 0.
-type Shard = int16
 
 // Timeout bounds each transaction, because a connection can go silent for ever.
 const Timeout = 10 * time.Second
@@ -91,6 +85,9 @@ func (s *Store) bound(ctx context.Context, work func(context.Context) error) err
 	}
 	return err
 }
+
+// withoutFlush lets a transaction commit before the disk or a standby has it.
+var withoutFlush = pg.Exec(`SET LOCAL synchronous_commit = off`)
 
 // column returns one field of each item, for unnest to zip up again.
 func column[Item, Field any](items []Item, field func(*Item) Field) []Field {

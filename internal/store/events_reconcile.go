@@ -21,23 +21,22 @@ type Reconciliation struct {
 	after           Mark
 }
 
-const reconcileSQL = `
+var reconcileSQL = `
 WITH page AS MATERIALIZED (
-	SELECT xid, seq, aggregate_type AS type, aggregate_id AS id, version FROM inorder.events
+	SELECT xid, seq, aggregate_type, aggregate_id, version FROM inorder.events
 	WHERE shard = $1::smallint AND (xid, seq) > ($2::bigint::text::xid8, $3::bigint) ORDER BY xid, seq LIMIT $4::integer
 ), stray AS (
-	SELECT type, id, min(next) AS next, max(version) AS through, count(*) AS events
+	SELECT aggregate_type AS type, aggregate_id AS id, min(next) AS next, max(version) AS through, count(*) AS events
 	FROM page e,
-	LATERAL (SELECT coalesce((SELECT next_version FROM inorder.cursors
-	                          WHERE aggregate_type = e.type AND aggregate_id = e.id), 1) AS next OFFSET 0) c
+	LATERAL (SELECT ` + nextVersionOf("e") + ` AS next OFFSET 0) c
 	WHERE version >= next
 	  -- Restored rows may carry ids that this cluster has yet to issue.
 	  AND (pg_visible_in_snapshot(xid, (SELECT $5::text::pg_snapshot)) OR xid >= (SELECT pg_snapshot_xmax(pg_current_snapshot())))
 	  AND NOT EXISTS (SELECT FROM inorder.holds h
-	                  WHERE aggregate_type = e.type AND aggregate_id = e.id AND through >= greatest(e.version, c.next)
+	                  WHERE aggregate_type = e.aggregate_type AND aggregate_id = e.aggregate_id AND through >= greatest(e.version, c.next)
 	                    -- A dead letter that a former owner got through after all never comes due.
-	                    AND (next_try IS NOT NULL OR h.version >= c.next) OFFSET 0)
-	GROUP BY type, id
+	                    AND (next_try IS NOT NULL OR ` + holdReason("h", "c.next") + ` = 'dead_letter') OFFSET 0)
+	GROUP BY 1, 2
 )
 SELECT last.*, coalesce(type, ''), coalesce(id, ''), coalesce(next, 0), coalesce(through, 0), coalesce(events, 0)
 FROM (SELECT xid::text::bigint, seq, (SELECT count(*) FROM page) FROM page ORDER BY page.xid DESC, seq DESC LIMIT 1) last

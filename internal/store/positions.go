@@ -1,0 +1,40 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/pg"
+)
+
+// Position is how far a shard has been read: every event that the snapshot
+// sees is under its cursor or covered by a hold.
+type Position struct {
+	Shard    Shard
+	Snapshot Snapshot
+	// Restored means that the stored position came from a dump. Snapshot is then
+	// the current one, and becomes true once the shard is reconciled with it.
+	Restored bool
+}
+
+const positionsSQL = `
+	SELECT shard, (CASE WHEN restored THEN pg_current_snapshot() ELSE snapshot END)::text, restored
+	FROM (SELECT *, xmin <> writer::xid AS restored FROM inorder.positions) p
+	WHERE shard = ANY ($1::smallint[]) ORDER BY shard`
+
+// Positions returns the shards' positions.
+func (s *Store) Positions(ctx context.Context, shards []Shard) ([]Position, error) {
+	var positions []Position
+	err := s.Run(ctx, pg.Exec(positionsSQL, shards).Each(func(rows pgx.Rows) error {
+		position, err := pgx.RowToStructByPos[Position](rows)
+		positions = append(positions, position)
+		return err
+	}))
+	return positions, err
+}
+
+// The parameters are numbered for [saveSQL].
+const movePositionsSQL = `
+UPDATE inorder.positions SET snapshot = ($19::text[])[array_position($18::smallint[], shard)]::pg_snapshot, writer = DEFAULT
+WHERE shard = ANY (ARRAY(SELECT shard FROM inorder.shards WHERE shard = ANY ($18::smallint[]) AND owner = $20::text))`
