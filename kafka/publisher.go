@@ -101,3 +101,14 @@ func (p *Publisher) Close() error {
 	defer p.plainMu.Unlock()
 	return p.plain.Close()
 }
+
+// ClusterID implements [publish.Cluster].
+func (p *Publisher) ClusterID(ctx context.Context) (string, error) {
+	dir := directory{Config: p.router.Config}
+	defer func() { dir.conn.close() }()
+	metadata, err := dir.lookup(ctx, []string{})
+	if err != nil || metadata.ClusterID == nil {
+		return "", err
+	}
+	return *metadata.ClusterID, nil
+}

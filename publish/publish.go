@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -40,6 +41,23 @@ type Sender interface {
 	// Send may be called concurrently, and again before earlier records are
 	// reported. The report function does not block.
 	Send(ctx context.Context, records []Record, report func(index int, err error))
+}
+
+// Cluster is a publisher that can tell which cluster it writes to, so that
+// relays of one outbox do not split its events between two.
+type Cluster interface {
+	// ClusterID asks the brokers. It is empty if they have none.
+	ClusterID(ctx context.Context) (string, error)
+}
+
+// Throttled is a publisher whose broker can tell it to slow down. Records then
+// wait their turn, and to give up on them would only write them twice. So the
+// time allowed for an answer counts from ThrottledUntil, if that is later than
+// the sending.
+type Throttled interface {
+	// ThrottledUntil is the end of the latest pause that a broker has asked for,
+	// or the zero time. It does not block.
+	ThrottledUntil() time.Time
 }
 
 // SenderOf returns publisher's batch path if it has one. Otherwise it returns a
