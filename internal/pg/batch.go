@@ -57,8 +57,25 @@ func (db DB) Run(ctx context.Context, statements ...Statement) error {
 	if db.Guard != nil {
 		opening = append(opening, *db.Guard)
 	}
-	var batch pgx.Batch
-	for _, s := range slices.Concat(opening, statements, []Statement{Exec(`COMMIT`)}) {
+	conn, err := Acquire(ctx, db.Pool)
+	if err != nil {
+		return err
+	}
+	defer conn.Release() // After a failure the pool closes the connection, which rolls back.
+	batch := db.Batch(slices.Concat(opening, statements, []Statement{Exec(`COMMIT`)})...)
+	return db.Schema.Explain(conn.SendBatch(ctx, batch).Close())
+}
+
+// Batch returns the statements as a batch, for a transaction that is not [DB.Run]'s.
+func (db DB) Batch(statements ...Statement) *pgx.Batch {
+	batch := &pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, len(statements))}
+	db.Queue(batch, statements...)
+	return batch
+}
+
+// Queue adds the statements to a batch.
+func (db DB) Queue(batch *pgx.Batch, statements ...Statement) {
+	for _, s := range statements {
 		queued := batch.Queue(db.Schema.SQL(s.SQL), s.Args...)
 		if s.Row == nil {
 			continue
@@ -72,6 +89,4 @@ func (db DB) Run(ctx context.Context, statements ...Statement) error {
 			return rows.Err()
 		})
 	}
-	// After a failure the pool closes the connection, which rolls back.
-	return db.Schema.Explain(db.Pool.SendBatch(ctx, &batch).Close())
 }
