@@ -102,8 +102,8 @@ func (a *Admin) Parked(ctx context.Context, f ParkedFilter) ([]Parked, error) {
 	return parked, err
 }
 
-func (a *Admin) operator() consumer.Operator {
-	return consumer.Operator{Pool: a.db.Pool, Schema: a.db.Schema.Name()}
+func (a *Admin) operator(note string) consumer.Operator {
+	return consumer.Operator{Pool: a.db.Pool, Schema: a.db.Schema.Name(), Actor: a.actor, Note: note}
 }
 
 // RetryParked ends the back-off of the selected aggregates whose handler failed, and returns their number.
@@ -114,7 +114,7 @@ func (a *Admin) RetryParked(ctx context.Context, filter ParkedFilter) (int, erro
 		if p.Cause != consumer.Failed {
 			continue
 		}
-		if _, err := a.operator().Retry(ctx, p.Consumer, p.Aggregate()); err != nil {
+		if _, err := a.operator("").Retry(ctx, p.Consumer, p.Aggregate()); err != nil {
 			return retried, err
 		}
 		retried++
@@ -126,21 +126,15 @@ func (a *Admin) RetryParked(ctx context.Context, filter ParkedFilter) (int, erro
 // [Admin.Parked] listed it; see [Parked.SkipsThrough]. Those versions never
 // take effect there. The note goes into the audit log.
 func (a *Admin) SkipParked(ctx context.Context, p Parked, note string) error {
-	detail := fmt.Sprintf("consumer %s, %s, versions %d to %d", p.Consumer, p.Cause, min(p.Expected, p.Version), p.SkipsThrough())
-	return a.audited(ctx, AuditEntry{Action: "skip parked", Subject: p.Aggregate().String(), Detail: detail, Note: note}, func() error {
-		_, err := a.operator().Skip(ctx, p.Consumer, p.Aggregate(), p.SkipsThrough())
-		return err
-	})
+	_, err := a.operator(note).Skip(ctx, p.Consumer, p.Aggregate(), p.SkipsThrough())
+	return err
 }
 
 // ResolveFork makes a consumer follow an aggregate's new history, on top of
 // what the old one did. See [consumer.Operator.ResolveFork].
 func (a *Admin) ResolveFork(ctx context.Context, p Parked, note string) error {
-	detail := fmt.Sprintf("consumer %s, from version %d", p.Consumer, p.Version)
-	return a.audited(ctx, AuditEntry{Action: "resolve fork", Subject: p.Aggregate().String(), Detail: detail, Note: note}, func() error {
-		_, err := a.operator().ResolveFork(ctx, p.Consumer, p.Aggregate())
-		return err
-	})
+	_, err := a.operator(note).ResolveFork(ctx, p.Consumer, p.Aggregate())
+	return err
 }
 
 // SetAside is a record that a consumer met and that is not an event.
@@ -166,9 +160,6 @@ func (a *Admin) SetAside(ctx context.Context, consumerName string, most int) ([]
 
 // Discard deletes a set-aside record. The note goes into the audit log.
 func (a *Admin) Discard(ctx context.Context, r SetAside, note string) error {
-	detail := fmt.Sprintf("consumer %s, topic %s: %s", r.Consumer, r.Topic, r.Reason)
-	return a.audited(ctx, AuditEntry{Action: "discard", Subject: fmt.Sprint("record ", r.ID), Detail: detail, Note: note}, func() error {
-		_, err := a.operator().Discard(ctx, r.ID)
-		return err
-	})
+	_, err := a.operator(note).Discard(ctx, r.ID)
+	return err
 }

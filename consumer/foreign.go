@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -60,7 +61,7 @@ func (c *Consumer) setAside(ctx context.Context, e *entry) error {
 		VALUES ($1::text, $2::text, $3::text, $4::bytea, $5::bytea, $6::bytea[], $7::bytea)
 		ON CONFLICT (digest, consumer) DO UPDATE SET times = s.times + 1, reason = excluded.reason`
 	msg, reason := e.record, pg.ErrorText(e.failure)
-	headers := headerList(msg.Metadata)
+	headers := store.HeaderList(msg.Metadata)
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %s", e.topic, msg.UUID, headers, msg.Payload == nil, msg.Payload))
 	err := c.run(ctx, pg.Exec(durableSQL),
 		pg.Exec(sql, c.config.Name, e.topic, reason, digest[:], []byte(msg.UUID), headers, []byte(msg.Payload)))

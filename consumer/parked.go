@@ -2,67 +2,33 @@ package consumer
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 )
 
 // Cause is why an event is parked.
-type Cause string
+type Cause = cursor.Cause
 
 const (
 	// Gap waits for an earlier version, which is missing or parked itself.
-	Gap Cause = "gap"
+	Gap = cursor.CauseGap
 	// Failed is retried with back-off until it succeeds or an operator skips it.
-	Failed Cause = "failed"
+	Failed = cursor.CauseFailed
 	// Fork contradicts what was applied, and waits for an operator.
-	Fork Cause = "fork"
+	Fork = cursor.CauseFork
 )
 
 // lease is how long other replicas leave a claimed event alone. It need not
 // cover the handler, under which the row is locked.
 const lease = 5 * time.Second
-
-// eventColumns are what [scanEvent] reads first.
-const eventColumns = `p.aggregate_type, p.aggregate_id, p.version, p.id, p.event_type,
-	p.created_at, p.previous_id, p.headers, p.payload`
-
-// inStream picks one consumer's rows of one aggregate.
-const inStream = `consumer = $1::text AND aggregate_type = $2::text AND aggregate_id = $3::text`
-
-func scanEvent(row pgx.Row, e *outbox.Event, more ...any) error {
-	var headers [][]byte
-	err := row.Scan(append([]any{&e.Aggregate.Type, &e.Aggregate.ID, &e.Version, &e.ID, &e.Type,
-		&e.CreatedAt, &e.PreviousID, &headers, &e.Payload}, more...)...)
-	e.Headers, e.CreatedAt = headerMap(headers), e.CreatedAt.UTC()
-	return err
-}
-
-// headerList returns names and values in turn, sorted by name.
-func headerList(headers map[string]string) [][]byte {
-	list := make([][]byte, 0, 2*len(headers))
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		list = append(list, []byte(name), []byte(headers[name]))
-	}
-	return list
-}
-
-func headerMap(list [][]byte) map[string]string {
-	if len(list) == 0 {
-		return nil
-	}
-	headers := make(map[string]string, len(list)/2)
-	for pair := range slices.Chunk(list, 2) {
-		headers[string(pair[0])] = string(pair[1])
-	}
-	return headers
-}
 
 // queueLookup finds which of a stream's entries are parked already.
 func (c *Consumer) queueLookup(batch *pgx.Batch, s *stream) {
@@ -92,7 +58,7 @@ func (c *Consumer) arrivalArgs(e *entry) []any {
 	event := &e.event
 	return []any{
 		c.config.Name, event.Aggregate.Type, event.Aggregate.ID, event.Version, event.ID,
-		event.Type, event.CreatedAt, event.PreviousID, headerList(event.Headers), event.Payload, e.topic,
+		event.Type, event.CreatedAt, event.PreviousID, store.HeaderList(event.Headers), event.Payload, e.topic,
 	}
 }
 
@@ -145,7 +111,7 @@ func moveStatement(consumer string, a outbox.Aggregate, from int64, to position,
 const claimSQL = `
 	UPDATE inorder.parked p SET next_try = now() + $5::bigint * interval '1 microsecond'
 	WHERE p.ctid = ANY (ARRAY(SELECT ctid FROM chosen))
-	RETURNING ` + eventColumns + `, p.topic`
+	RETURNING ` + store.ParkedEventColumns + `, p.topic`
 
 // claimDue claims up to limit events whose next try has come, among those that
 // came by topic or by no router.
@@ -165,10 +131,10 @@ func (c *Consumer) claimDue(ctx context.Context, topic string, limit int) ([]*en
 func (c *Consumer) claimRun(ctx context.Context, a outbox.Aggregate, limit int) ([]*entry, error) {
 	const sql = `
 		WITH head AS (
-			SELECT next_version FROM inorder.consumer_cursors WHERE ` + inStream + `
+			SELECT next_version FROM inorder.consumer_cursors WHERE ` + store.InStream + `
 		), run AS (
 			SELECT ctid, version, octet_length(payload) AS size FROM inorder.parked
-			WHERE ` + inStream + ` AND cause <> 'fork'
+			WHERE ` + store.InStream + ` AND cause <> 'fork'
 				AND version >= (SELECT next_version FROM head) AND version < (SELECT next_version FROM head) + $4::bigint
 			ORDER BY version LIMIT $4::bigint FOR UPDATE SKIP LOCKED
 		), chosen AS (
@@ -184,7 +150,7 @@ func (c *Consumer) claim(ctx context.Context, statement pg.Statement) ([]*entry,
 	err := c.run(ctx, statement.Each(func(rows pgx.Rows) error {
 		var event outbox.Event
 		var topic string
-		err := scanEvent(rows, &event, &topic)
+		err := store.ScanParkedEvent(rows, &event, &topic)
 		e := c.newEntry(event, topic)
 		e.claimed = true
 		entries = append(entries, e)

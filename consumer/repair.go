@@ -5,38 +5,27 @@ import (
 	"fmt"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 )
 
-// lockCursor waits for any handler of the aggregate. Later statements of the
-// transaction see what it left.
-func lockCursor(consumer string, a outbox.Aggregate) pg.Statement {
-	return pg.Exec(`SELECT FROM inorder.consumer_cursors WHERE `+inStream+` FOR UPDATE`, consumer, a.Type, a.ID)
-}
-
-// wakeNext makes the events at an aggregate's cursor due at once.
-func wakeNext(consumer string, a outbox.Aggregate) pg.Statement {
-	return pg.Exec(`
-		SELECT inorder.move_consumer(consumer, aggregate_type, aggregate_id, next_version, next_version, last_id, latest_at, '{}', '{}', '0')
-		FROM inorder.consumer_cursors WHERE `+inStream, consumer, a.Type, a.ID)
+func (o Operator) audit(action, subject, format string, args ...any) pg.Statement {
+	return store.Audit(store.AuditEntry{Actor: o.Actor, Note: o.Note, Action: action, Subject: subject, Detail: fmt.Sprintf(format, args...)})
 }
 
 // Retry ends the back-off of a consumer's failed events, and returns how many
 // there were. The zero aggregate stands for all.
-func (o Operator) Retry(ctx context.Context, consumer string, a outbox.Aggregate) (int64, error) {
-	where := inStream
+func (o Operator) Retry(ctx context.Context, consumer string, a outbox.Aggregate) (retried int64, err error) {
+	subject := a.String()
 	if a == (outbox.Aggregate{}) {
-		where = `consumer = $1::text AND $2::text = $3::text`
+		subject = "every aggregate"
 	}
-	// A locked row is being tried already.
-	sql := `
-		WITH due AS (
-			UPDATE inorder.parked SET next_try = now() WHERE ctid = ANY (ARRAY(
-				SELECT ctid FROM inorder.parked WHERE ` + where + ` AND cause = 'failed' FOR UPDATE SKIP LOCKED))
-			RETURNING 1)
-		SELECT count(*) FROM due`
-	var retried int64
-	err := o.run(ctx, pg.Exec(sql, consumer, a.Type, a.ID).Into(&retried))
+	err = o.inTx(ctx, func(tx store.Tx) error {
+		if err := tx.Run(ctx, store.Repair{Consumer: consumer, Aggregate: a}.Retry(&retried)); err != nil || retried == 0 {
+			return err
+		}
+		return tx.Run(ctx, o.audit("retry parked", subject, "consumer %s, events: %d", consumer, retried))
+	})
 	return retried, err
 }
 
@@ -46,38 +35,32 @@ func (o Operator) Retry(ctx context.Context, consumer string, a outbox.Aggregate
 //
 // It returns [ErrNotFound] unless an event is parked at that version or a later
 // one, so that a mistyped number cannot skip the future.
-func (o Operator) Skip(ctx context.Context, consumer string, a outbox.Aggregate, through int64) ([]Parked, error) {
+func (o Operator) Skip(ctx context.Context, consumer string, a outbox.Aggregate, through int64) (discarded []Parked, err error) {
 	if through < 1 {
 		return nil, fmt.Errorf("cannot skip through version %d: versions start at 1", through)
 	}
-	const reached = `EXISTS (SELECT FROM inorder.parked WHERE ` + inStream + ` AND version >= $4::bigint)`
-	const skipped = `inorder.parked p WHERE ` + inStream + ` AND version <= $4::bigint`
-	// The cursor remembers the skipped events as if they were applied, so that a
-	// redelivery is a duplicate and the next event's previous_id can be checked.
-	// Missing ones are taken to be no newer than the first parked event after them.
-	const move = `
-		UPDATE inorder.consumer_cursors SET next_version = $4::bigint + 1,
-			last_id = coalesce((SELECT min(id) FROM ` + skipped + ` AND version = $4::bigint HAVING count(*) = 1), ''),
-			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE ` + inStream + ` AND cause <> 'fork'
-				AND version <= (SELECT min(version) FROM inorder.parked WHERE ` + inStream + ` AND version >= $4::bigint)))
-		WHERE ` + inStream + ` AND next_version <= $4::bigint AND ` + reached
-	const discard = `
-		WITH gone AS (DELETE FROM ` + skipped + ` AND ` + reached + ` RETURNING *)
-		SELECT ` + parkedColumns + ` FROM gone p ORDER BY version, id`
-
-	args := []any{consumer, a.Type, a.ID, through}
-	var found bool
-	var discarded []Parked
-	err := o.run(ctx, lockCursor(consumer, a),
-		pg.Exec(`SELECT `+reached, args...).Into(&found),
-		pg.Exec(move, args...),
-		pg.Exec(discard, args...).Each(collectParked(&discarded)),
-		wakeNext(consumer, a))
+	repair := store.Repair{Consumer: consumer, Aggregate: a}
+	err = o.inTx(ctx, func(tx store.Tx) error {
+		var found bool
+		var from int64
+		if err := tx.Run(ctx, repair.Lock(), repair.Reaches(through, &found, &from)); err != nil {
+			return err
+		}
+		if !found {
+			return fmt.Errorf("%w: %s has parked nothing of %s at version %d or later", ErrNotFound, consumer, a, through)
+		}
+		keep := func(p store.ListedEvent) { discarded = append(discarded, Parked(p)) }
+		if err := tx.Run(ctx, repair.Pass(through), repair.Discard(through, keep), repair.Wake()); err != nil {
+			return err
+		}
+		cause := Gap
+		if len(discarded) > 0 {
+			cause, from = discarded[0].Cause, min(from, discarded[0].Event.Version)
+		}
+		return tx.Run(ctx, o.audit("skip parked", a.String(), "consumer %s, %s, versions %d to %d", consumer, cause, from, through))
+	})
 	if err != nil {
 		return nil, err
-	}
-	if !found {
-		return nil, fmt.Errorf("%w: %s has parked nothing of %s at version %d or later", ErrNotFound, consumer, a, through)
 	}
 	return discarded, nil
 }
@@ -90,33 +73,29 @@ func (o Operator) Skip(ctx context.Context, consumer string, a outbox.Aggregate,
 // It returns [ErrNotFound] if there is no fork, or only what an earlier call left
 // over of the old history.
 func (o Operator) ResolveFork(ctx context.Context, consumer string, a outbox.Aggregate) (from int64, err error) {
-	const sql = `
-		WITH fork AS (
-			SELECT min(version) AS version FROM inorder.parked WHERE ` + inStream + ` AND cause = 'fork' AND NOT adopted
-		), adopt AS (
-			UPDATE inorder.parked SET adopted = true, cause = 'gap', next_try = NULL
-			WHERE ` + inStream + ` AND version >= (SELECT version FROM fork) AND NOT shelved
-		)
-		UPDATE inorder.consumer_cursors
-		SET next_version = least(next_version, (SELECT version FROM fork)), last_id = '', abandoned_at = latest_at
-		WHERE ` + inStream + ` AND (SELECT version FROM fork) IS NOT NULL
-		RETURNING next_version`
-	err = o.run(ctx, lockCursor(consumer, a), pg.Exec(sql, consumer, a.Type, a.ID).Into(&from), wakeNext(consumer, a))
-	if err == nil && from == 0 {
-		err = fmt.Errorf("%w: %s has no unresolved fork of %s; skip what is left of a resolved one", ErrNotFound, consumer, a)
-	}
+	repair := store.Repair{Consumer: consumer, Aggregate: a}
+	err = o.inTx(ctx, func(tx store.Tx) error {
+		if err := tx.Run(ctx, repair.Lock(), repair.FollowFork(&from)); err != nil {
+			return err
+		}
+		if from == 0 {
+			return fmt.Errorf("%w: %s has no unresolved fork of %s; skip what is left of a resolved one", ErrNotFound, consumer, a)
+		}
+		return tx.Run(ctx, repair.Wake(), o.audit("resolve fork", a.String(), "consumer %s, from version %d", consumer, from))
+	})
 	return from, err
 }
 
 // Discard deletes a set-aside record and returns it.
-func (o Operator) Discard(ctx context.Context, id int64) (SetAside, error) {
-	const sql = `DELETE FROM inorder.set_aside WHERE id = $1::bigint RETURNING ` + setAsideColumns
-	var gone []SetAside
-	if err := o.run(ctx, pg.Exec(sql, id).Each(collectSetAside(&gone))); err != nil {
-		return SetAside{}, err
-	}
-	if len(gone) == 0 {
-		return SetAside{}, fmt.Errorf("%w: no set-aside record has id %d", ErrNotFound, id)
-	}
-	return gone[0], nil
+func (o Operator) Discard(ctx context.Context, id int64) (gone SetAside, err error) {
+	err = o.inTx(ctx, func(tx store.Tx) error {
+		if err := tx.Run(ctx, store.DiscardRecord(id, func(r store.ListedRecord) { gone = SetAside(r) })); err != nil {
+			return err
+		}
+		if gone.Message == nil {
+			return fmt.Errorf("%w: no set-aside record has id %d", ErrNotFound, id)
+		}
+		return tx.Run(ctx, o.audit("discard", fmt.Sprint("record ", id), "consumer %s, topic %s: %s", gone.Consumer, gone.Topic, gone.Reason))
+	})
+	return gone, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -47,13 +48,13 @@ func (c *Consumer) stepOrShelve(ctx, call context.Context, entries []*entry) ([]
 // the others. After an error it returns all, for the next step to meet its cause.
 func (c *Consumer) shelve(ctx context.Context, entries []*entry) []*entry {
 	const isFailing = `
-		SELECT FROM inorder.parked WHERE ` + inStream + ` AND cause = 'failed'
-			AND version = (SELECT next_version FROM inorder.consumer_cursors WHERE ` + inStream + `)`
+		SELECT FROM inorder.parked WHERE ` + store.InStream + ` AND cause = 'failed'
+			AND version = (SELECT next_version FROM inorder.consumer_cursors WHERE ` + store.InStream + `)`
 	// ON CONFLICT alone would wait for the retry, which has deleted its own row.
 	const insert = `
 		INSERT INTO inorder.parked (` + arrivalColumns + `, cause, attempts, last_error, next_try, shelved)
 		SELECT ` + arrivalValues + `, 'gap', 0, '', clock_timestamp() + interval '1 second', true
-		WHERE NOT EXISTS (SELECT FROM inorder.parked WHERE ` + inStream + ` AND version = $4::bigint AND id = $5::text)
+		WHERE NOT EXISTS (SELECT FROM inorder.parked WHERE ` + store.InStream + ` AND version = $4::bigint AND id = $5::text)
 		ON CONFLICT DO NOTHING`
 
 	// With no router, nothing would come back for the row.

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
+
+	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/outbox"
+)
+
+// ListedEvent is a parked event as an operator sees it.
+type ListedEvent struct {
+	Consumer  string
+	Event     outbox.Event
+	Topic     string
+	Cause     cursor.Cause
+	Expected  int64
+	Attempts  int
+	LastError string
+	Since     time.Time
+	NextTry   time.Time
+}
+
+// expectedSQL is the version at the cursor of the parked row p.
+const expectedSQL = `(SELECT c.next_version FROM inorder.consumer_cursors c
+	WHERE c.consumer = p.consumer AND c.aggregate_type = p.aggregate_type AND c.aggregate_id = p.aggregate_id)`
+
+const listedColumns = ParkedEventColumns + `, p.consumer, p.topic, p.cause, p.attempts, p.last_error, p.since, p.next_try, ` + expectedSQL
+
+func eachListed(use func(ListedEvent)) func(pgx.Rows) error {
+	return func(rows pgx.Rows) error {
+		var p ListedEvent
+		err := ScanParkedEvent(rows, &p.Event, &p.Consumer, &p.Topic, &p.Cause, &p.Attempts, &p.LastError, &p.Since,
+			(*zeronull.Timestamptz)(&p.NextTry), &p.Expected)
+		use(p)
+		return err
+	}
+}
+
+// ParkedPage selects the parked events that follow after, by consumer, aggregate
+// and version. Zero values select all; an aggregate needs a consumer.
+func ParkedPage(consumer string, a outbox.Aggregate, cause cursor.Cause, after ListedEvent, limit int, use func(ListedEvent)) pg.Statement {
+	// Each form compares only the key's columns that it leaves open, so that the
+	// index starts at the page.
+	e := after.Event
+	where := `(consumer, aggregate_type, aggregate_id, version, id) > ($1::text, $2::text, $3::text, $4::bigint, $5::text)`
+	switch {
+	case a != outbox.Aggregate{}:
+		e.Aggregate = a
+		where = InStream + ` AND (version, id) > ($4::bigint, $5::text)`
+	case consumer != "":
+		where = `consumer = $1::text AND (aggregate_type, aggregate_id, version, id) > ($2::text, $3::text, $4::bigint, $5::text)`
+	}
+	s := pg.Exec(`SELECT `+listedColumns+` FROM inorder.parked p WHERE `+where,
+		cmp.Or(consumer, after.Consumer), e.Aggregate.Type, e.Aggregate.ID, e.Version, e.ID)
+	matching(&s, "cause", string(cause))
+	return limited(s, "consumer, aggregate_type, aggregate_id, version, id", limit).Each(eachListed(use))
+}
+
+// CountUnapplied selects, for each consumer that has parked or set aside
+// anything, a count for each cause and the age of the oldest. It reads every row.
+func CountUnapplied() pg.Statement {
+	return pg.Exec(`
+		SELECT consumer, ` + countsByCause + `, count(*) FILTER (WHERE cause IS NULL) AS set_aside, min(since) AS oldest
+		FROM (SELECT consumer, cause, since FROM inorder.parked
+			UNION ALL SELECT consumer, NULL, since FROM inorder.set_aside) held
+		GROUP BY consumer ORDER BY consumer`)
+}
+
+const countsByCause = `count(*) FILTER (WHERE cause = 'gap') AS gap, count(*) FILTER (WHERE cause = 'failed') AS failed,
+	count(*) FILTER (WHERE cause = 'fork') AS fork, count(*) FILTER (WHERE cause = 'unhandled') AS unhandled,
+	count(*) FILTER (WHERE cause = 'conflict') AS conflict`

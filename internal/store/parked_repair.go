@@ -1,0 +1,86 @@
+package store
+
+import (
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/outbox"
+)
+
+// Repair is the statements that repair one consumer's view of one aggregate.
+// Run Lock first and Wake last, in one transaction.
+type Repair struct {
+	Consumer  string
+	Aggregate outbox.Aggregate
+}
+
+func (r Repair) statement(sql string, more ...any) pg.Statement {
+	return pg.Exec(sql, append([]any{r.Consumer, r.Aggregate.Type, r.Aggregate.ID}, more...)...)
+}
+
+// Lock waits for any handler of the aggregate. Later statements see what it left.
+func (r Repair) Lock() pg.Statement {
+	return r.statement(`SELECT FROM inorder.consumer_cursors WHERE ` + InStream + ` FOR UPDATE`)
+}
+
+// Wake makes the events at the cursor due at once.
+func (r Repair) Wake() pg.Statement {
+	return r.statement(`
+		SELECT inorder.move_consumer(consumer, aggregate_type, aggregate_id, next_version, next_version, last_id, latest_at, '{}', '{}', '0')
+		FROM inorder.consumer_cursors WHERE ` + InStream)
+}
+
+// Retry ends the back-off of failed events, and counts them. The zero aggregate stands for all. It needs no lock.
+func (r Repair) Retry(retried *int64) pg.Statement {
+	where := InStream
+	if r.Aggregate == (outbox.Aggregate{}) {
+		where = `consumer = $1::text AND $2::text = $3::text`
+	}
+	// A locked row is being tried already.
+	return r.statement(`
+		WITH due AS (
+			UPDATE inorder.parked SET next_try = now() WHERE ctid = ANY (ARRAY(
+				SELECT ctid FROM inorder.parked WHERE ` + where + ` AND cause = 'failed' FOR UPDATE SKIP LOCKED))
+			RETURNING 1)
+		SELECT count(*) FROM due`).Into(retried)
+}
+
+// Reaches finds whether an event is parked at the version or a later one, and the version at the cursor.
+func (r Repair) Reaches(version int64, found *bool, expected *int64) pg.Statement {
+	return r.statement(`SELECT EXISTS (SELECT FROM inorder.parked WHERE `+InStream+` AND version >= $4::bigint), next_version
+		FROM inorder.consumer_cursors WHERE `+InStream, version).Into(found, expected)
+}
+
+const parkedThrough = `inorder.parked p WHERE ` + InStream + ` AND version <= $4::bigint`
+
+// Pass moves the cursor past a version. The cursor remembers the skipped events
+// as if they were applied, so that a redelivery is a duplicate and the next
+// event's previous_id can be checked. Missing ones are taken to be no newer than
+// the first parked event after them.
+func (r Repair) Pass(version int64) pg.Statement {
+	return r.statement(`
+		UPDATE inorder.consumer_cursors SET next_version = $4::bigint + 1,
+			last_id = coalesce((SELECT min(id) FROM `+parkedThrough+` AND version = $4::bigint HAVING count(*) = 1), ''),
+			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE `+InStream+` AND cause <> 'fork'
+				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+InStream+` AND version >= $4::bigint)))
+		WHERE `+InStream+` AND next_version <= $4::bigint`, version)
+}
+
+// Discard deletes the parked events through a version, and passes them to use.
+func (r Repair) Discard(through int64, use func(ListedEvent)) pg.Statement {
+	return r.statement(`WITH gone AS (DELETE FROM `+parkedThrough+` RETURNING *)
+		SELECT `+listedColumns+` FROM gone p ORDER BY version, id`, through).Each(eachListed(use))
+}
+
+// FollowFork winds the cursor back to the first forked version, if there is one, and sets from to it.
+func (r Repair) FollowFork(from *int64) pg.Statement {
+	return r.statement(`
+		WITH fork AS (
+			SELECT min(version) AS version FROM inorder.parked WHERE ` + InStream + ` AND cause = 'fork' AND NOT adopted
+		), adopt AS (
+			UPDATE inorder.parked SET adopted = true, cause = 'gap', next_try = NULL
+			WHERE ` + InStream + ` AND version >= (SELECT version FROM fork) AND NOT shelved
+		)
+		UPDATE inorder.consumer_cursors
+		SET next_version = least(next_version, (SELECT version FROM fork)), last_id = '', abandoned_at = latest_at
+		WHERE ` + InStream + ` AND (SELECT version FROM fork) IS NOT NULL
+		RETURNING next_version`).Into(from)
+}

@@ -1,0 +1,55 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/pg"
+)
+
+// Tx is a transaction in which Go decides between statements, as an operator's
+// action does: lock, look, refuse or act, audit.
+type Tx struct {
+	pgx.Tx
+	db pg.DB
+}
+
+// InTx runs work in a READ COMMITTED transaction with pinned plans, which
+// commits unless work fails.
+func InTx(ctx context.Context, db pg.DB, work func(Tx) error) error {
+	conn, err := pg.Acquire(ctx, db.Pool)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(open pgx.Tx) error {
+		tx := Tx{open, db}
+		if err := tx.Run(ctx, pg.Exec(pg.PinPlans)); err != nil {
+			return err
+		}
+		return work(tx)
+	})
+}
+
+// Run runs the statements in one round trip.
+func (tx Tx) Run(ctx context.Context, statements ...pg.Statement) error {
+	return tx.db.Schema.Explain(tx.SendBatch(ctx, tx.db.Batch(statements...)).Close())
+}
+
+// matching adds a condition to a query, unless value is empty. A query that has
+// only the conditions that apply can be served by a key.
+func matching(s *pg.Statement, column, value string) {
+	if value != "" {
+		s.Args = append(s.Args, value)
+		s.SQL += fmt.Sprintf(` AND %s = $%d::text`, column, len(s.Args))
+	}
+}
+
+// limited ends a query with its order and, if most is positive, that limit.
+func limited(s pg.Statement, order string, most int) pg.Statement {
+	s.Args = append(s.Args, max(most, 0))
+	s.SQL += fmt.Sprintf(` ORDER BY %s LIMIT nullif($%d::bigint, 0)`, order, len(s.Args))
+	return s
+}
