@@ -7,29 +7,28 @@ package subscribe
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
+// Member is a Watermill subscriber that shares a topic's records with the others of its group.
+type Member interface {
+	Group() string
+}
+
 // Source is a Watermill subscriber that can read from stored positions.
 type Source interface {
-	// Group names the set of replicas among which the source shares partitions.
-	Group() string
+	Member
 	// SubscribeFrom is Subscribe for a consumer, which keeps order itself: many
 	// messages of a partition may be in flight. Once ctx ends it delivers no more,
 	// saves the positions, and closes the channel.
 	SubscribeFrom(ctx context.Context, topic string, positions Positions) (<-chan *message.Message, error)
 }
 
-// ErrStale means that the database has restarted, failed over or been restored,
-// or the consumer was reset, since the positions were loaded. The effects behind
-// the acks since then may be gone: drop those acks, load again, and seek.
-var ErrStale = errors.New("positions are stale")
-
 // Positions keeps one consumer's positions in one topic. It is safe for concurrent
-// use. After an error other than [ErrStale], try again.
+// use. After an error, try again: if the positions no longer hold, the consumer
+// ends the subscription and begins another.
 type Positions interface {
 	// Load returns where to read each of the given partitions from, in their
 	// order. Call it whenever partitions are gained. total is how many the topic
@@ -43,7 +42,7 @@ type Positions interface {
 
 // Start says where to begin reading a partition.
 type Start struct {
-	// Position is the stored one, if From is [Stored]. Its Partition and Token are always set.
+	// Position is the stored one, if From is [Stored]. Its Partition is always set.
 	Position
 	From Origin
 	// Time is set if From is [Time].
@@ -58,7 +57,8 @@ const (
 	Oldest Origin = iota
 	// Stored is Start.Position.
 	Stored
-	// Group is the group's committed offset, or else the oldest record.
+	// Group is the group's committed offset, or else the oldest record. An offset
+	// that a Source committed does not count: the database that it spoke for is not this one.
 	Group
 	// Time is the first record at or after Start.Time, or else the end.
 	Time
@@ -67,8 +67,6 @@ const (
 // Position is how far a partition has been read.
 type Position struct {
 	Partition int32
-	// Token is that of the [Start] from which the reading began.
-	Token string
 	// TopicID tells a topic from an earlier one of its name. It is empty if the broker has none.
 	TopicID string
 	// Offset is the next record's: all below it are acked. LeaderEpoch is that of
