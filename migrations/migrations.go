@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -20,12 +22,21 @@ import (
 var (
 	// ErrNotMigrated means that the schema is missing, or older than this code.
 	ErrNotMigrated = pg.ErrNotMigrated
-	// ErrTooNew means that a later release of inorder has migrated the schema.
+	// ErrTooNew means that a later release of inorder has migrated the schema,
+	// in a way that this one cannot work with.
 	ErrTooNew = errors.New("schema is newer than this program")
 )
 
-//go:embed *.sql
+//go:embed 0*.sql
 var files embed.FS
+
+//go:embed before_upgrade.sql
+var beforeUpgrade string
+
+// afterUpgrade undoes the change of role, for tools that go on in the same transaction.
+const afterUpgrade = `
+DO $$ BEGIN PERFORM set_config('role', nullif(current_setting('inorder_upgrade.role'), ''), true); END $$;
+`
 
 // names lists the files in order. A file's place in it, from 1, is its version.
 var names, _ = fs.Glob(files, "*.sql") // Glob fails only on a bad pattern.
@@ -54,19 +65,43 @@ END $$;
 CREATE TABLE %[1]s.inorder_migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());
 `, s.Quoted(), s.Name())
 	}
+	upgrade := from > 0 && from < Latest()
+	if upgrade {
+		script.WriteString(s.SQL(strings.Replace(beforeUpgrade, "@names", strings.Join(objectNames(), ","), 1)))
+	}
 	for i := from; i < Latest(); i++ {
-		body, err := files.ReadFile(names[i])
-		if err != nil {
-			return "", err
-		}
-		fmt.Fprintf(&script, "\n-- %s\n\n%s\nINSERT INTO %s.inorder_migrations (version) VALUES (%d);\n",
-			names[i], s.SQL(string(body)), s.Quoted(), i+1)
+		// The row comes first, so that the migration can set its oldest_program.
+		fmt.Fprintf(&script, "\n-- %s\n\nINSERT INTO %s.inorder_migrations (version) VALUES (%d);\n\n%s",
+			names[i], s.Quoted(), i+1, s.SQL(read(names[i])))
+	}
+	if upgrade {
+		script.WriteString(afterUpgrade)
 	}
 	return script.String(), nil
 }
 
+func read(name string) string {
+	body, _ := files.ReadFile(name) // It is embedded.
+	return string(body)
+}
+
+var qualifiedName = regexp.MustCompile(`\binorder\.(\w+)`)
+
+// objectNames lists what the migrations name. A schema may hold a user's tables too.
+func objectNames() []string {
+	var objects []string
+	for _, name := range names {
+		for _, match := range qualifiedName.FindAllStringSubmatch(read(name), -1) {
+			objects = append(objects, match[1])
+		}
+	}
+	slices.Sort(objects)
+	return slices.Compact(objects)
+}
+
 // Up brings the schema to [Latest] in one transaction. Any number of processes
-// may call it at once. With nothing to do, it blocks no other work.
+// may call it at once. With nothing to do, it blocks no other work. Otherwise
+// writers wait for it, and none fails. It leaves a newer schema as it is.
 func Up(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 	if err := Check(ctx, pool, schema); !errors.Is(err, ErrNotMigrated) {
 		return err
@@ -78,7 +113,7 @@ func Up(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 			return err
 		}
 		from, err := version(ctx, tx, s)
-		if err != nil || from == Latest() {
+		if err != nil || from >= Latest() {
 			return err
 		}
 		script, err := SQL(schema, from)
@@ -94,8 +129,8 @@ func Up(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 	return nil
 }
 
-// Check returns nil if the schema is at [Latest]. [ErrNotMigrated] and
-// [ErrTooNew] say what to do otherwise.
+// Check returns nil if the schema is at [Latest], or is newer and says that this
+// code may run on it. [ErrNotMigrated] and [ErrTooNew] say what to do otherwise.
 func Check(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 	s := pg.Schema(schema)
 	if err := s.Validate(); err != nil {
@@ -112,7 +147,7 @@ type querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// version returns the schema's version, which is 0 for none and never past [Latest].
+// version returns the schema's version, which is 0 for none, or else [ErrTooNew].
 func version(ctx context.Context, db querier, s pg.Schema) (int, error) {
 	// A query on the catalog, unlike to_regclass, sees what committed while we waited for the lock.
 	const exists = `SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = $1::name AND tablename = 'inorder_migrations')`
@@ -124,9 +159,16 @@ func version(ctx context.Context, db querier, s pg.Schema) (int, error) {
 	if err := db.QueryRow(ctx, s.SQL(`SELECT max(version) FROM inorder.inorder_migrations`)).Scan(&current); err != nil {
 		return 0, err
 	}
-	if current > Latest() {
-		return 0, fmt.Errorf("%w: %q is at version %d, and this program knows %d; upgrade inorder",
-			ErrTooNew, s.Name(), current, Latest())
+	if current <= Latest() {
+		return current, nil
+	}
+	var oldest int
+	if err := db.QueryRow(ctx, s.SQL(`SELECT max(coalesce(oldest_program, version)) FROM inorder.inorder_migrations`)).Scan(&oldest); err != nil {
+		return 0, err
+	}
+	if oldest > Latest() {
+		return 0, fmt.Errorf("%w: %q is at version %d and needs a program that knows %d, and this one knows %d; upgrade inorder",
+			ErrTooNew, s.Name(), current, oldest, Latest())
 	}
 	return current, nil
 }

@@ -91,6 +91,24 @@ func TestANewerSchemaIsRefused(t *testing.T) {
 	}
 }
 
+func TestANewerSchemaIsAcceptedIfEveryNewerMigrationAllowsIt(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	latest := migrations.Latest()
+	apply := func(version, oldest int) {
+		exec(t, db.Pool, fmt.Sprintf(`INSERT INTO %s.inorder_migrations (version, oldest_program) VALUES (%d, %d)`, db.Schema, version, oldest))
+	}
+	apply(latest+1, latest)
+	must(t, migrations.Up(t.Context(), db.Pool, db.Schema))
+	wantUsable(t, db.Pool, db.Schema)
+
+	apply(latest+2, latest+1)
+	apply(latest+3, latest)
+	if err := migrations.Check(t.Context(), db.Pool, db.Schema); !errors.Is(err, migrations.ErrTooNew) {
+		t.Errorf("Check: %v", err)
+	}
+}
+
 func TestManyMigrateAtOnceWhileOneIsKilled(t *testing.T) {
 	t.Parallel()
 	db := inordertest.NewDB(t)

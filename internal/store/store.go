@@ -53,7 +53,7 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema) (*Store, er
 		return nil, ErrStandby
 	}
 	err := s.Run(ctx,
-		pg.Exec(`INSERT INTO inorder.epoch DEFAULT VALUES ON CONFLICT DO NOTHING`),
+		pg.Exec(`INSERT INTO inorder.epoch (token) VALUES (gen_random_uuid()) ON CONFLICT DO NOTHING`),
 		pg.Exec(`SELECT inorder.current_epoch()`).Into(&s.epoch))
 	if err != nil {
 		return nil, err

@@ -1,0 +1,100 @@
+package migrations_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/migrations"
+)
+
+// releasedSchema creates a schema at version 4, as release 1d70eb5 did.
+func releasedSchema(t *testing.T, db *inordertest.DB, suffix string) pg.Schema {
+	t.Helper()
+	schema := pg.Schema(unusedSchema(t, db, suffix))
+	exec(t, db.Pool, `CREATE SCHEMA `+schema.Quoted())
+	exec(t, db.Pool, schema.SQL(releasedSQL(t)))
+	return schema
+}
+
+func releasedSQL(t *testing.T) string {
+	t.Helper()
+	script := `CREATE TABLE inorder.inorder_migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());
+		INSERT INTO inorder.inorder_migrations SELECT generate_series(1, 4);`
+	names, err := filepath.Glob("000[1-4]_*.sql")
+	must(t, err)
+	for _, name := range names {
+		body, err := os.ReadFile(name)
+		must(t, err)
+		script += string(body)
+	}
+	return script
+}
+
+func begin(t *testing.T, pool *pgxpool.Pool) pgx.Tx {
+	t.Helper()
+	tx, err := pool.Begin(t.Context())
+	must(t, err)
+	t.Cleanup(func() { _ = tx.Rollback(context.Background()) })
+	return tx
+}
+
+func TestAnUpgradeFailsNoWriterWhicheverTableItTakesFirst(t *testing.T) {
+	t.Parallel()
+	const (
+		appends = `SELECT inorder.append('order', '1', 'Placed', '')`
+		starts  = `SELECT inorder.saga_start('1', 'checkout', 1, '', false, '{}', NULL)`
+	)
+	for i, order := range [][2]string{{appends, starts}, {starts, appends}} {
+		db := inordertest.NewDB(t)
+		schema := releasedSchema(t, db, fmt.Sprintf(`'$$%d`, i))
+		writer := begin(t, db.Pool)
+		_, err := writer.Exec(t.Context(), schema.SQL(order[0]))
+		must(t, err)
+
+		migrated := make(chan error, 1)
+		go func() { migrated <- migrations.Up(t.Context(), db.Pool, schema.Name()) }()
+		testharness.Eventually(t, "the upgrade waits for the writer", func() (waits bool) {
+			must(t, db.Pool.QueryRow(t.Context(), `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid)))`,
+				writer.Conn().PgConn().PID()).Scan(&waits))
+			return waits
+		})
+		_, err = writer.Exec(t.Context(), schema.SQL(order[1]))
+		must(t, errors.Join(err, writer.Commit(t.Context()), <-migrated))
+		wantUsable(t, db.Pool, schema.Name())
+	}
+}
+
+func TestAnUpgradeLeavesAUsersTablesInItsSchemaAlone(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	schema := releasedSchema(t, db, "_shared")
+	exec(t, db.Pool, schema.SQL(`CREATE TABLE inorder.orders ()`))
+	_, err := begin(t, db.Pool).Exec(t.Context(), schema.SQL(`SELECT FROM inorder.orders`))
+	must(t, errors.Join(err, migrations.Up(t.Context(), db.Pool, schema.Name())))
+}
+
+func TestADatabaseInAnotherEncodingIsRefused(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	exec(t, db.Pool, `CREATE DATABASE `+db.Schema+` ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0`)
+	config := db.Pool.Config()
+	config.ConnConfig.Database = db.Schema
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
+	must(t, err)
+	if err := migrations.Up(t.Context(), pool, ""); err == nil || !strings.Contains(err.Error(), "encoding is LATIN1") {
+		t.Errorf("Up: %v", err)
+	}
+	pool.Close()
+	exec(t, db.Pool, `DROP DATABASE `+db.Schema+` WITH (FORCE)`)
+}
