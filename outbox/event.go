@@ -48,6 +48,9 @@ type Event struct {
 	// PreviousID is the ID of the version before, where the relay knows one.
 	// Append ignores it.
 	PreviousID string
+	// Outbox identifies the outbox that published the event, so that two producers
+	// never pass for one. It is empty if the record does not say. Append ignores it.
+	Outbox string
 }
 
 // Skipped is the type of a marker: an empty event that stands in for a version

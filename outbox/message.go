@@ -22,6 +22,8 @@ const (
 	HeaderEventType     = "event_type"
 	HeaderCreatedAt     = "created_at"
 	HeaderPreviousID    = "previous_id"
+	// HeaderOutbox is left out of a user's headers, which may have been copied from another outbox's event.
+	HeaderOutbox = "inorder_outbox"
 )
 
 // timeLayout is RFC 3339 with all of PostgreSQL's precision.
@@ -46,9 +48,10 @@ func (e *Event) Metadata() iter.Seq2[string, string] {
 			yield(HeaderVersion, strconv.FormatInt(e.Version, 10)) &&
 			yield(HeaderEventType, e.Type) &&
 			yield(HeaderCreatedAt, e.CreatedAt.UTC().Format(timeLayout)) &&
-			(e.PreviousID == "" || yield(HeaderPreviousID, e.PreviousID))
+			(e.PreviousID == "" || yield(HeaderPreviousID, e.PreviousID)) &&
+			(e.Outbox == "" || yield(HeaderOutbox, e.Outbox))
 		for name, value := range e.Headers {
-			if more = more && yield(name, value); !more {
+			if more = more && (name == HeaderOutbox || yield(name, value)); !more {
 				return
 			}
 		}
@@ -88,6 +91,8 @@ func FromMessage(msg *message.Message) (Event, error) {
 			createdAt = value
 		case HeaderPreviousID:
 			e.PreviousID = value
+		case HeaderOutbox:
+			e.Outbox = value
 		default:
 			if e.Headers == nil {
 				e.Headers = map[string]string{}
@@ -107,9 +112,10 @@ func FromMessage(msg *message.Message) (Event, error) {
 		{HeaderID, e.ID, maxFieldBytes},
 		{HeaderCreatedAt, createdAt, maxFieldBytes},
 		{HeaderPreviousID, e.PreviousID, maxFieldBytes},
+		{HeaderOutbox, e.Outbox, maxFieldBytes},
 	} {
 		switch {
-		case header.value == "" && header.name != HeaderPreviousID:
+		case header.value == "" && header.name != HeaderPreviousID && header.name != HeaderOutbox:
 			return Event{}, badHeader(header.name, "is missing")
 		case len(header.value) > header.maxBytes || !pg.IsText(header.value):
 			return Event{}, badHeader(header.name, "is too long, or is not text")

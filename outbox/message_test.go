@@ -40,6 +40,17 @@ func TestTheMessageFormIsFixed(t *testing.T) {
 	}
 }
 
+func TestAUsersHeaderCannotPoseAsTheOutbox(t *testing.T) {
+	t.Parallel()
+	for _, identity := range []string{"", "ours"} {
+		event := paid
+		event.Outbox, event.Headers = identity, map[string]string{outbox.HeaderOutbox: "theirs"}
+		if got, err := outbox.FromMessage(event.Message()); err != nil || got.Outbox != identity || len(got.Headers) > 0 {
+			t.Errorf("from %q: read back %+v, %v", identity, got, err)
+		}
+	}
+}
+
 func TestABadMessageNamesTheHeader(t *testing.T) {
 	t.Parallel()
 	for header, values := range map[string][]string{
@@ -48,6 +59,7 @@ func TestABadMessageNamesTheHeader(t *testing.T) {
 		outbox.HeaderAggregateID:   {"", "a\x00", "\xff", strings.Repeat("a", 1025)},
 		outbox.HeaderEventType:     {"", strings.Repeat("a", 256)},
 		outbox.HeaderPreviousID:    {strings.Repeat("a", 256)},
+		outbox.HeaderOutbox:        {"\xff", strings.Repeat("a", 256)},
 		outbox.HeaderID:            {"", strings.Repeat("a", 256)},
 		outbox.HeaderCreatedAt:     {"", "yesterday"},
 	} {
