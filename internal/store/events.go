@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -115,23 +116,42 @@ func (r *recurring) ScanBytes(text []byte) error {
 	return nil
 }
 
+// inSpans is a FROM clause whose parameters, from the given number on, are spanArgs.
 // Each span is an index scan of its own. Joined by OR, they would be a filter.
-var readSpansSQL = pageSQL(`
-	unnest($3::smallint[], $4::bigint[], $5::bigint[], $6::bigint[]) WITH ORDINALITY r(shard, xid, seq, until, n),
-	LATERAL (SELECT * FROM inorder.events
-	         WHERE shard = r.shard AND (xid, seq) > (r.xid::text::xid8, r.seq) AND xid < r.until::text::xid8
-	         ORDER BY xid, seq LIMIT $7::bigint) e`)
+func inSpans(first int) string {
+	return fmt.Sprintf(`
+		unnest($%d::smallint[], $%d::bigint[], $%d::bigint[], $%d::bigint[]) WITH ORDINALITY r(shard, xid, seq, until, n),
+		LATERAL (SELECT * FROM inorder.events
+		         WHERE shard = r.shard AND (xid, seq) > (r.xid::text::xid8, r.seq) AND xid < r.until::text::xid8
+		         ORDER BY xid, seq LIMIT $%d::bigint) e`, first, first+1, first+2, first+3, first+4)
+}
+
+func spanArgs(spans []Span, share int) []any {
+	return []any{
+		column(spans, func(s *Span) Shard { return s.Shard }),
+		column(spans, func(s *Span) int64 { return s.After.Xid }),
+		column(spans, func(s *Span) int64 { return s.After.Seq }),
+		column(spans, func(s *Span) int64 { return s.Until }), share,
+	}
+}
+
+var readSpansSQL = pageSQL(inSpans(3))
 
 // ReadSpans returns the first page of the spans' events, with at most share from each.
 func (s *Store) ReadSpans(ctx context.Context, spans []Span, share int) (Page, error) {
 	if len(spans) == 0 {
 		return Page{}, nil
 	}
-	return s.readPage(ctx, readSpansSQL,
-		column(spans, func(s *Span) Shard { return s.Shard }),
-		column(spans, func(s *Span) int64 { return s.After.Xid }),
-		column(spans, func(s *Span) int64 { return s.After.Seq }),
-		column(spans, func(s *Span) int64 { return s.Until }), share)
+	return s.readPage(ctx, readSpansSQL, spanArgs(spans, share)...)
+}
+
+// CountAppended counts, up to limit, the events that now sees and since does not.
+func CountAppended(since, now Snapshot, limit int, count *int64) pg.Statement {
+	var spans []Span
+	for shard := range Shard(Shards) {
+		spans = append(spans, since.SpansTo(now, shard)...)
+	}
+	return pg.Exec(`SELECT count(*) FROM (SELECT FROM `+inSpans(1)+` LIMIT $5::bigint) e`, spanArgs(spans, limit)...).Into(count)
 }
 
 // Range is some versions of an aggregate, both ends included.

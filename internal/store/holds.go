@@ -4,11 +4,10 @@ import (
 	"context"
 )
 
-// holdReason is SQL for the reason of a row of holds, given the version at its
-// cursor. What went wrong is void once the cursor passes that version, which
-// leaves 'behind', and the whole hold is void, or NULL, once it passes them all.
+// holdReason is SQL for the reason that stands for a row of holds, given the
+// version at its cursor. It is NULL if nothing is owed any more.
 func holdReason(hold, next string) string {
-	return `CASE WHEN ` + next + ` <= ` + hold + `.version THEN ` + hold + `.reason WHEN ` + next + ` <= ` + hold + `.through THEN 'behind' END`
+	return `inorder.hold_reason(` + hold + `.reason, ` + hold + `.version, ` + hold + `.through, ` + next + `)`
 }
 
 // dueAmong selects a shard's first due holds of one class, which has its own index range.

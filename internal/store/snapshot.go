@@ -29,8 +29,13 @@ type Span struct {
 // Snapshot returns the database's current snapshot.
 func (s *Store) Snapshot(ctx context.Context) (Snapshot, error) {
 	var now Snapshot
-	err := s.Run(ctx, pg.Exec(`SELECT pg_current_snapshot()::text`).Into(&now))
+	err := s.Run(ctx, ReadSnapshot(&now))
 	return now, err
+}
+
+// ReadSnapshot reads the database's current snapshot.
+func ReadSnapshot(now *Snapshot) pg.Statement {
+	return pg.Exec(`SELECT pg_current_snapshot()::text`).Into(now)
 }
 
 // LSN is a place in the WAL.

@@ -29,6 +29,11 @@ var (
 // newEpochCode is the SQLSTATE that the require_epoch function raises.
 const newEpochCode = "IO001"
 
+// Runner runs statements as one transaction. A [pg.DB] is one, and so is a [Store].
+type Runner interface {
+	Run(ctx context.Context, statements ...pg.Statement) error
+}
+
 // Store is the database during one epoch. Once that ends, every method fails
 // with [ErrNewEpoch].
 type Store struct {

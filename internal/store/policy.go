@@ -1,0 +1,114 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/pg"
+)
+
+// Forever is the retention that deletes nothing.
+const Forever time.Duration = 1<<63 - 1
+
+// Policy is what replicas must agree on. In one that is stated, a zero field has no opinion.
+type Policy struct {
+	// A retention in force is zero while it is undecided, and then nothing is deleted.
+	EventRetention, SagaRetention time.Duration
+	// Archive means that only a relay with an archive may delete events.
+	Archive bool
+	// Topics has the topic of each aggregate type that was ever mapped or published.
+	Topics map[string]string
+	// Cluster is the id of the Kafka cluster.
+	Cluster string
+	// Outbox is the identity that this outbox's records carry.
+	Outbox string
+}
+
+// Topic returns where an aggregate type's events go.
+func (p Policy) Topic(aggregateType string) string {
+	return cmp.Or(p.Topics[aggregateType], aggregateType)
+}
+
+// The retentions in force, for the statements that delete. They are NULL while undecided.
+const (
+	eventRetentionSQL = `(SELECT event_retention FROM inorder.policy)`
+	sagaRetentionSQL  = `(SELECT saga_retention FROM inorder.policy)`
+)
+
+// ReadPolicy reads the policy in force.
+func ReadPolicy(into *Policy) pg.Statement {
+	return pg.Exec(`
+		SELECT coalesce(extract(epoch FROM event_retention), 0)::float8, coalesce(extract(epoch FROM saga_retention), 0)::float8,
+		       archive, topics, coalesce(cluster, ''), coalesce(outbox, '') FROM inorder.policy`).Each(func(rows pgx.Rows) error {
+		var (
+			p             Policy
+			events, sagas float64
+		)
+		if err := rows.Scan(&events, &sagas, &p.Archive, &p.Topics, &p.Cluster, &p.Outbox); err != nil {
+			return err
+		}
+		p.EventRetention, p.SagaRetention = retention(events), retention(sagas)
+		*into = p
+		return nil
+	})
+}
+
+func retention(seconds float64) time.Duration {
+	if seconds >= float64(Forever/time.Second) {
+		return Forever
+	}
+	return time.Duration(seconds * float64(time.Second)).Round(time.Microsecond)
+}
+
+// rows returns the fields that have an opinion, as the columns of policy_statements.
+func (p Policy) rows() (settings, subjects, values []string) {
+	add := func(stated bool, setting, subject, value string) {
+		if stated {
+			settings, subjects, values = append(settings, setting), append(subjects, subject), append(values, value)
+		}
+	}
+	add(p.EventRetention > 0, "event_retention", "", strconv.FormatInt(p.EventRetention.Microseconds(), 10))
+	add(p.SagaRetention > 0, "saga_retention", "", strconv.FormatInt(p.SagaRetention.Microseconds(), 10))
+	add(p.Archive, "archive", "", "required")
+	add(p.Cluster != "", "cluster", "", p.Cluster)
+	add(p.Outbox != "", "outbox", "", p.Outbox)
+	for aggregateType, topic := range p.Topics {
+		add(true, "topic", aggregateType, topic)
+	}
+	return settings, subjects, values
+}
+
+// Without the lock, two replicas could each take their own name for the first.
+// Events go out under what is stated, so a crash must not erase it.
+var lockPolicy = pg.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('inorder policy', 0)), ` + pg.Durable)
+
+const stateSettingsSQL = `
+	INSERT INTO inorder.policy_statements (setting, subject, value)
+	SELECT * FROM unnest($1::text[], $2::text[], $3::text[]) new(setting, subject, value)
+	WHERE NOT EXISTS (SELECT FROM inorder.policy_statements old WHERE (old.setting, old.subject) = (new.setting, new.subject)
+	                  AND CASE WHEN old.setting LIKE '%retention' THEN old.value::bigint >= new.value::bigint ELSE true END)`
+
+// StatePolicy adds what is safe of a replica's wishes: whatever keeps more, and
+// whatever nobody has stated yet. It returns the policy that is then in force.
+func StatePolicy(ctx context.Context, db Runner, wishes Policy) (inForce Policy, err error) {
+	settings, subjects, values := wishes.rows()
+	err = db.Run(ctx, lockPolicy, pg.Exec(stateSettingsSQL, settings, subjects, values), ReadPolicy(&inForce))
+	return inForce, err
+}
+
+// ReplacePolicy is an operator's change. Each field that has an opinion replaces
+// the one in force, even if it keeps less. The requirement of an archive goes if dropArchive is set.
+func ReplacePolicy(change Policy, dropArchive bool) []pg.Statement {
+	settings, subjects, values := change.rows()
+	return []pg.Statement{
+		lockPolicy,
+		pg.Exec(`DELETE FROM inorder.policy_statements
+			WHERE (setting, subject) IN (SELECT * FROM unnest($1::text[], $2::text[])) OR setting = 'archive' AND $3::boolean`,
+			settings, subjects, dropArchive),
+		pg.Exec(stateSettingsSQL, settings, subjects, values),
+	}
+}
