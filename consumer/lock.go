@@ -35,9 +35,9 @@ const lockSQL = `
 		|| set_config('inorder_consumer.lock_timeout', current_setting('lock_timeout'), true) || set_config('lock_timeout', '%d', true)
 		|| CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) ELSE '' END <> '')
 	ON CONFLICT (aggregate_id, aggregate_type, consumer) DO UPDATE
-	SET was_version = c.next_version, was_id = c.last_id, was_latest_at = c.latest_at,
+	SET was_version = c.next_version, was_last_id = c.last_id, was_latest_at = c.latest_at,
 		next_version = excluded.next_version, last_id = excluded.last_id, latest_at = greatest(c.latest_at, excluded.latest_at)
-	RETURNING was_version, was_id, was_latest_at, abandoned_at, waiting, %s`
+	RETURNING was_version, was_last_id, was_latest_at, abandoned_at, waiting, %s`
 
 // lockStatements are lockSQL for one aggregate, where arrays would cost more
 // than the write, and for many.
