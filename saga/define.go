@@ -2,12 +2,9 @@ package saga
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/inorder/inorder/internal/retry"
@@ -39,14 +36,14 @@ type Step[S any] interface {
 // it started with: to add, remove, rename or reorder any, define the next
 // version and run both until [Client.InFlight] no longer lists the old one.
 func Define[S any](name string, steps ...Step[S]) *Definition[S] {
-	c := &compiler{code: map[string]engine.Code{}}
+	c := &compiler{code: map[string]engine.Code{}, types: engine.NewTypes()}
 	c.need(isName(name), "", "its name "+nameRule)
 	checkState[S](c, "")
 	compiled := compileAll(c, "", steps)
 	if len(c.mistakes) > 0 {
 		panic(fmt.Errorf("saga.Define(%q): %w", name, errors.Join(c.mistakes...)))
 	}
-	return &Definition[S]{engine.Hold(engine.NewPlan(name, compiled, c.code))}
+	return &Definition[S]{engine.Hold(engine.NewPlan(name, compiled, c.code, c.types))}
 }
 
 // Name returns the name given to [Define].
@@ -88,6 +85,7 @@ const nameRule = `must be 1 to 60 letters, digits, spaces, "_", "." or "-", and 
 // compiler checks steps and erases their types.
 type compiler struct {
 	code      map[string]engine.Code
+	types     engine.Types
 	mistakes  []error
 	depth     int
 	committed bool
@@ -103,16 +101,14 @@ func (c *compiler) need(ok bool, step, mistake string) {
 	}
 }
 
-// checkState catches the usual ways in which a state would not survive as JSON.
+// checkState refuses a state, or the element of an Each step, that would not survive as JSON.
 func checkState[S any](c *compiler, step string) {
 	var zero S
-	stored, err := state.Encode(zero)
+	_, unfit := state.Encode(zero)
+	_, lossy := state.FormOf[S]()
+	err := cmp.Or(unfit, lossy)
 	c.need(err == nil, step, fmt.Sprint(err))
-	if t := reflect.TypeFor[S](); string(stored) == "{}" && t.Kind() == reflect.Struct && t.NumField() > 0 {
-		_, custom := any(&zero).(json.Marshaler)
-		c.need(custom || slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported), step,
-			fmt.Sprintf("state %T has no exported fields, so none would be stored", zero))
-	}
+	c.types.Readable[step] = state.Readable[S]
 }
 
 func compileAll[S any](c *compiler, parent string, steps []Step[S]) (compiled []*flow.Step) {

@@ -37,7 +37,7 @@ func TestMistakesFailAtDefinition(t *testing.T) {
 		wantPanic(t, want, func() { saga.Define("job", mistaken...) })
 	}
 	wantPanic(t, "unsupported type", func() { saga.Define[chan int]("job", saga.NoReturn[chan int]{}) })
-	wantPanic(t, "no exported fields", func() { saga.Define[struct{ id string }]("job", saga.NoReturn[struct{ id string }]{}) })
+	wantPanic(t, "id is not exported", func() { saga.Define[struct{ id string }]("job", saga.NoReturn[struct{ id string }]{}) })
 	wantPanic(t, `participant "a b"`, func() { saga.NewCommand[int, int]("a b", "Do") })
 }
 

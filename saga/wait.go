@@ -3,33 +3,12 @@ package saga
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
 	"github.com/inorder/inorder/saga/internal/state"
 )
-
-// Signal is news for a saga from outside, such as a reviewer's verdict.
-type Signal[T any] struct{ name string }
-
-// NewSignal returns the signal of the given name. It panics if the name is unfit.
-func NewSignal[T any](name string) Signal[T] {
-	if !isName(name) {
-		panic(fmt.Errorf("saga.NewSignal: name %q %s", name, nameRule))
-	}
-	return Signal[T]{name}
-}
-
-// Send is [Client.Signal] with a typed value.
-func (s Signal[T]) Send(ctx context.Context, client *Client, id string, value T) error {
-	payload, err := state.Encode(value)
-	if err != nil {
-		return fmt.Errorf("signal %s: %w", s.name, err)
-	}
-	return client.Signal(ctx, id, s.name, payload)
-}
 
 // Wait is a step that waits for a signal or for time to pass, for days if need
 // be. Set one of For, Sleep and Until.
@@ -58,6 +37,7 @@ type Wait[S any] struct {
 // Receiver is what [Receive] returns.
 type Receiver[S any] struct {
 	signal string
+	form   *state.Form
 	record func(stored, answer []byte) ([]byte, error)
 }
 
@@ -67,7 +47,7 @@ func Receive[S, T any](signal Signal[T], record func(*S, T) error) Receiver[S] {
 	if record == nil {
 		record = func(*S, T) error { return nil }
 	}
-	return Receiver[S]{signal.name, recording(record)}
+	return Receiver[S]{signal.name, signal.form(), recording(record)}
 }
 
 func (w Wait[S]) compile(c *compiler, _ *S) *flow.Step {
@@ -84,6 +64,9 @@ func (w Wait[S]) compile(c *compiler, _ *S) *flow.Step {
 		}
 		return stored, nil
 	}}
+	if signal {
+		c.types.Signals[w.For.signal] = w.For.form
+	}
 	if until {
 		do.Until = reading(func(s S) (time.Time, error) {
 			at := w.Until(s).UTC()

@@ -10,9 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
-	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/flow"
 )
 
@@ -22,6 +19,7 @@ type Plan struct {
 	Steps []*flow.Step
 	// Code holds the author's functions, by step name.
 	Code map[string]Code
+	Types
 	// Outline has a line for each step, with all that must not change under a
 	// saga in flight. Shape is its hash.
 	Outline string
@@ -55,13 +53,6 @@ type Attempt struct {
 	Cause                     *flow.Entry
 }
 
-// Tx is what a local action runs in.
-type Tx struct {
-	pgx.Tx
-	Attempt Attempt
-	Emit    func(outbox.Event)
-}
-
 // RefusalError is the error by which a step says no.
 type RefusalError struct{ Reason string }
 
@@ -73,8 +64,8 @@ type MalformedError struct{ Err error }
 func (m *MalformedError) Error() string { return m.Err.Error() }
 
 // NewPlan returns the plan of steps, which must be valid.
-func NewPlan(name string, steps []*flow.Step, code map[string]Code) *Plan {
-	p := &Plan{Name: name, Steps: steps, Code: code}
+func NewPlan(name string, steps []*flow.Step, code map[string]Code, types Types) *Plan {
+	p := &Plan{Name: name, Steps: steps, Code: code, Types: types}
 	p.Outline = strings.Join(p.outline(steps, ""), "\n")
 	hash := sha256.Sum256([]byte(p.Outline))
 	p.Shape = int64(binary.BigEndian.Uint64(hash[:]) >> 1)

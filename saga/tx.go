@@ -1,0 +1,69 @@
+package saga
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/saga/internal/engine"
+)
+
+// Tx is the READ COMMITTED transaction of a local step. The engine ends it.
+type Tx struct {
+	pgx.Tx
+	Attempt
+	emit func(outbox.Event)
+}
+
+var errEngineEnds = errors.New("saga: the engine ends a step's transaction; return nil or an error instead")
+
+// Commit returns an error: a step commits by returning nil.
+func (*Tx) Commit(context.Context) error { return errEngineEnds }
+
+// Rollback returns an error: a step rolls back by returning one.
+func (*Tx) Rollback(context.Context) error { return errEngineEnds }
+
+// Emit appends an event to the engine's outbox when the step succeeds, at no
+// cost in round trips. An event that the outbox refuses fails the step.
+func (tx *Tx) Emit(event outbox.Event) { tx.emit(event) }
+
+// Emit is [Tx.Emit] for an event of a typed kind. Events that name the same
+// aggregate form one ordered stream.
+func Emit[T any](tx *Tx, kind outbox.Kind[T], aggregateID string, value T) error {
+	event, err := kind.Event(aggregateID, value)
+	if err == nil {
+		tx.Emit(event)
+	}
+	return err
+}
+
+// Attempt describes one run of a step's Do or Undo.
+type Attempt struct {
+	SagaID string
+	// Step is the step's name, followed inside an [Each] by its index: "reserve[2]".
+	Step string
+	// Key is an idempotency key, in the form of a UUID. It is the same on every
+	// attempt, on any replica, and differs for every other step, undo and saga.
+	Key string
+	// Number counts attempts from 1, and starts again when the saga is resumed.
+	Number int
+
+	// Undoes is, in an undo, the Key of the action to undo.
+	Undoes string
+	// Uncertain means that an earlier call of the action may or may not have
+	// taken effect. Its result is not in the state.
+	Uncertain bool
+	// Cause is, in an undo, why the saga turned back.
+	Cause Entry
+}
+
+func attemptOf(a engine.Attempt) Attempt {
+	return Attempt{
+		SagaID: a.SagaID, Step: a.Step, Key: a.Key, Number: a.Number,
+		Undoes: a.Undoes, Uncertain: a.Uncertain, Cause: entryOf(a.Cause),
+	}
+}
+
+func txOf(tx engine.Tx) *Tx { return &Tx{Tx: tx.Tx, Attempt: attemptOf(tx.Attempt), emit: tx.Emit} }
