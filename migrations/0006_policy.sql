@@ -76,3 +76,7 @@ LEFT JOIN LATERAL (SELECT version, event_type, size FROM inorder.events
                    WHERE hash = inorder.aggregate_hash(h.aggregate_type, h.aggregate_id) AND aggregate_type = h.aggregate_type
                      AND aggregate_id = h.aggregate_id AND version >= c.next ORDER BY version LIMIT 1) e ON true
 WHERE standing.reason IS NOT NULL;
+
+SELECT inorder.grant_to(job, 'SELECT', 'policy'), inorder.grant_to(job, 'SELECT, INSERT', 'policy_statements')
+FROM unnest('{relay,saga_engine,operator}'::text[]) job;
+SELECT inorder.grant_to('operator', 'DELETE', 'policy_statements');
