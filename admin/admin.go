@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/saga"
 )
@@ -59,45 +60,63 @@ func (a *Admin) checkSchema(ctx context.Context) error {
 	return migrations.Check(ctx, a.db.Pool, a.db.Schema.Name())
 }
 
+// openStore returns the store as relays read it. That replaces its connections
+// when one goes silent, so it gets a pool of its own.
+func (a *Admin) openStore(ctx context.Context) (db *store.Store, closeStore func(), err error) {
+	pool, closePool, err := pg.OwnPool(a.db.Pool, 1)
+	if err != nil {
+		return nil, nil, err
+	}
+	if db, err = store.Open(ctx, pool, a.db.Schema); err != nil {
+		closePool()
+		return nil, nil, err
+	}
+	return db, closePool, nil
+}
+
 // producerPatience is longer than the second after which autovacuum gives way.
 const producerPatience = 2 * time.Second
 
-// runBesideProducers runs statements that may have to wait for producers' locks.
-func (a *Admin) runBesideProducers(ctx context.Context, statements ...pg.Statement) error {
-	patience := pg.Exec(fmt.Sprintf(`SET LOCAL lock_timeout = %d`, producerPatience.Milliseconds()))
-	err := a.db.Run(ctx, append([]pg.Statement{patience}, statements...)...)
+// besideProducers runs a transaction that may have to wait for producers' locks.
+func (a *Admin) besideProducers(ctx context.Context, work func(store.Tx) error) error {
+	err := store.InTx(ctx, a.db, func(tx store.Tx) error {
+		if err := tx.Run(ctx, store.WaitForLocks(producerPatience)); err != nil {
+			return err
+		}
+		return work(tx)
+	})
 	if pg.Code(err) == pgerrcode.LockNotAvailable {
-		return fmt.Errorf("%w after %v; `inorder doctor` lists old transactions", ErrProducerOpen, producerPatience)
+		return fmt.Errorf("%w after %v; `inorder doctor` lists old and prepared transactions", ErrProducerOpen, producerPatience)
 	}
 	return err
 }
 
-// collect returns the statement with its rows appended to list, field by field.
+// collect returns the statement with its rows appended to list, each column in the field of its name.
 func collect[T any](list *[]T, statement pg.Statement) pg.Statement {
+	return collectWith(list, statement, pgx.RowToStructByNameLax[T])
+}
+
+// collectNames is collect for a statement that selects one text.
+func collectNames(list *[]string, statement pg.Statement) pg.Statement {
+	return collectWith(list, statement, pgx.RowTo[string])
+}
+
+func collectWith[T any](list *[]T, statement pg.Statement, scan pgx.RowToFunc[T]) pg.Statement {
 	*list = []T{} // JSON has it as [], not null.
 	return statement.Each(func(rows pgx.Rows) error {
-		item, err := pgx.RowToStructByPos[T](rows)
+		item, err := scan(rows)
 		*list = append(*list, item)
 		return err
 	})
 }
 
-// match adds a condition to a query, unless value is empty. A query that has
-// only the conditions that apply can be served by a key.
-func match(s *pg.Statement, column, value string) {
-	if value != "" {
-		s.Args = append(s.Args, value)
-		s.SQL += fmt.Sprintf(` AND %s = $%d::text`, column, len(s.Args))
-	}
+// list returns the rows of a statement.
+func list[T any](ctx context.Context, a *Admin, statement pg.Statement) (items []T, err error) {
+	err = a.db.Run(ctx, collect(&items, statement))
+	return items, err
 }
 
-// limit ends a query with its order and, if most is positive, that limit.
-func limit(s *pg.Statement, order string, most int) {
-	s.Args = append(s.Args, max(most, 0))
-	s.SQL += fmt.Sprintf(` ORDER BY %s LIMIT nullif($%d::bigint, 0)`, order, len(s.Args))
-}
-
-// column returns one field of each item, for unnest to zip up again.
+// column returns one field of each item.
 func column[Item, Field any](items []Item, field func(Item) Field) []Field {
 	fields := make([]Field, len(items))
 	for i, item := range items {

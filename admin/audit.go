@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 )
 
-// AuditEntry records that an operator discarded or overrode something.
+// AuditEntry records that an operator changed something.
 type AuditEntry struct {
 	At time.Time `json:"at"`
 	// Role is the database's word on who it was, and Actor is [Config.Actor].
@@ -23,26 +23,22 @@ type AuditEntry struct {
 
 // Audit returns the audit log, newest first. If most is positive, it returns no more than that.
 func (a *Admin) Audit(ctx context.Context, most int) ([]AuditEntry, error) {
-	s := pg.Exec(`SELECT at, role, actor, action, subject, detail, note, done FROM inorder.audit`)
-	limit(&s, "id DESC", most)
-	var entries []AuditEntry
-	err := a.db.Run(ctx, collect(&entries, s))
-	return entries, err
+	return list[AuditEntry](ctx, a, store.AuditLog(most))
 }
 
-// audited does an action that has transactions of its own. The entry is written
+func (a *Admin) entry(action, subject, detail, note string) store.AuditEntry {
+	return store.AuditEntry{Actor: a.actor, Action: action, Subject: subject, Detail: detail, Note: note}
+}
+
+// audited does an action that takes several transactions. The entry is written
 // first, so that no failure leaves an action without one.
-func (a *Admin) audited(ctx context.Context, entry AuditEntry, action func() error) error {
+func (a *Admin) audited(ctx context.Context, entry store.AuditEntry, action func() error) error {
 	var id int64
-	err := a.db.Run(ctx, pg.Exec(`
-		INSERT INTO inorder.audit (actor, action, subject, detail, note, done)
-		VALUES ($1::text, $2::text, $3::text, $4::text, $5::text, false) RETURNING id`,
-		a.actor, entry.Action, entry.Subject, entry.Detail, entry.Note).Into(&id))
-	if err != nil {
+	if err := a.db.Run(ctx, store.AuditAhead(entry, &id)); err != nil {
 		return err
 	}
 	if err := action(); err != nil {
 		return err
 	}
-	return a.db.Run(ctx, pg.Exec(`UPDATE inorder.audit SET done = true WHERE id = $1::bigint`, id))
+	return a.db.Run(ctx, store.AuditDone(id))
 }

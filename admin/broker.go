@@ -43,7 +43,7 @@ func (a *Admin) findAbsent(ctx context.Context, db *store.Store, r Reconciliatio
 		return err
 	}
 	owed := map[string]map[outbox.Aggregate][]unseen{}
-	err = walkPublished(ctx, db, Selection{Since: r.Since}, func(runs []run) error {
+	err = db.WalkPublished(ctx, store.Selection{Since: r.Since}, func(runs []store.Run) error {
 		for _, run := range runs {
 			topic := mapping.Topic(run.Type)
 			if owed[topic] == nil {
@@ -83,10 +83,9 @@ func (a *Admin) countAbsent(topic string, owed map[outbox.Aggregate][]unseen, re
 					continue
 				}
 				if result.Absent++; result.Absent <= examples {
-					result.Findings = append(result.Findings, Finding{
-						"absent", fmt.Sprintf("version %d of %s is under its cursor, and not in topic %s", run.from+int64(i), aggregate, topic),
-						a.commandOn(aggregate, "republish"),
-					})
+					result.Findings = append(result.Findings, NewFinding("absent",
+						fmt.Sprintf("version %d of %s is under its cursor, and not in topic %s", run.from+int64(i), aggregate, topic),
+						a.runOn(aggregate, "", "republish")))
 				}
 			}
 		}

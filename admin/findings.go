@@ -5,22 +5,13 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/cursor"
-	"github.com/inorder/inorder/internal/shell"
 )
-
-// Finding is something that is amiss, and what to do about it.
-type Finding struct {
-	// Code names the kind of trouble, for programs.
-	Code string `json:"code"`
-	What string `json:"what"`
-	Do   string `json:"do"`
-}
 
 // stuckAfter is how long an event may wait before that alone is a problem.
 const stuckAfter = 30 * time.Second
 
 func (a *Admin) noRelay() Finding {
-	return Finding{"no_relay", "no relay is alive, so nothing is published", a.command("relay")}
+	return NewFinding("no_relay", "no relay is alive, so nothing is published", a.run("", "relay"))
 }
 
 func (a *Admin) checkRelays(relays []Relay) []Finding {
@@ -30,9 +21,8 @@ func (a *Admin) checkRelays(relays []Relay) []Finding {
 	}
 	for _, relay := range relays {
 		if relay.Stalled {
-			found = append(found, Finding{
-				"relay_stalled", "the broker confirms nothing to relay " + relay.ID, "read that relay's log, and run " + a.command("doctor") + " with its settings",
-			})
+			found = append(found, NewFinding("relay_stalled", "the broker confirms nothing to relay "+relay.ID,
+				a.run("read that relay's log, and with its settings run", "doctor")))
 		}
 	}
 	return append(found, a.checkMappings(relays)...)
@@ -50,18 +40,16 @@ func (a *Admin) problems(s *Status) []Finding {
 		{cursor.Gap, "a version that has not been committed"},
 	} {
 		if n := s.HeldBy[held.reason]; n > 0 {
-			found = append(found, Finding{
-				string(held.reason), fmt.Sprintf("%s held by %s", count(n, "aggregate"), held.by),
-				a.command("holds", "list", "--cause", string(held.reason)),
-			})
+			found = append(found, NewFinding(string(held.reason), fmt.Sprintf("%s held by %s", count(n, "aggregate"), held.by),
+				a.run("", "holds", "list", "--cause", string(held.reason))))
 		}
 	}
 	if waited := seconds(s.OldestSeconds); waited > stuckAfter {
-		found = append(found, Finding{"lag", fmt.Sprintf("the oldest event has waited %v", waited), a.command("doctor")})
+		found = append(found, NewFinding("lag", fmt.Sprintf("the oldest event has waited %v", waited), a.run("", "doctor")))
 	}
 	report := func(n int64, code, noun, what string, command ...string) {
 		if n > 0 {
-			found = append(found, Finding{code, count(n, noun) + " " + what, a.command(command...)})
+			found = append(found, NewFinding(code, count(n, noun)+" "+what, a.run("", command...)))
 		}
 	}
 	for _, c := range s.Consumers {
@@ -78,15 +66,3 @@ func (a *Admin) problems(s *Status) []Finding {
 	}
 	return found
 }
-
-func seconds(s float64) time.Duration { return time.Duration(s) * time.Second }
-
-func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
-// command returns a command line that is safe to paste into a shell.
-func (a *Admin) command(words ...string) string { return shell.Command(a.db.Schema, words...) }

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
-	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -63,10 +60,11 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 			r.Progress(result)
 		}
 	}
-	db, err := store.Open(ctx, a.db.Pool, a.db.Schema)
+	db, closeStore, err := a.openStore(ctx)
 	if err != nil {
 		return result, err
 	}
+	defer closeStore()
 	if r.Query != "" { // First, so that a mistake in it shows at once.
 		if err := a.findUnappended(ctx, r.Query, &result); err != nil {
 			return result, err
@@ -86,11 +84,14 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 		}
 	}
 	if result.Strays > 0 {
-		do := a.command("reconcile", "--repair")
+		advice := a.run("", "reconcile", "--repair")
 		if r.Repair {
-			do = "nothing: they now have holds, and a relay will publish them"
+			if err := a.db.Run(ctx, store.Audit(a.entry("repair strays", count(result.Strays, "event"), "", ""))); err != nil {
+				return result, err
+			}
+			advice = Advice{Words: "nothing: they now have holds, and a relay will publish them"}
 		}
-		result.Findings = append(result.Findings, Finding{"stray", count(result.Strays, "unpublished event") + " that the relays had passed by", do})
+		result.Findings = append(result.Findings, NewFinding("stray", count(result.Strays, "unpublished event")+" that the relays had passed by", advice))
 	}
 	if r.Broker != nil {
 		err = a.findAbsent(ctx, db, r, &result, progress)
@@ -98,36 +99,16 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 	return result, err
 }
 
-// One statement sees the business rows and the events at one instant.
-const reachedSQL = `
-	SELECT aggregate_type, aggregate_id, version, greatest(` + nextSQL + ` - 1,
-		(SELECT e.version FROM inorder.events e
-		 WHERE e.hash = inorder.aggregate_hash(t.aggregate_type, t.aggregate_id) AND e.aggregate_type = t.aggregate_type
-		   AND e.aggregate_id = t.aggregate_id ORDER BY e.version DESC LIMIT 1))
-	FROM ` + usersRows
-
 func (a *Admin) findUnappended(ctx context.Context, query string, result *Reconciled) error {
-	return a.usersQuery(ctx, query, pg.Exec(reachedSQL).Each(func(rows pgx.Rows) error {
-		var (
-			aggregateType, id *string
-			expected          *int64
-			reached           int64
-		)
-		if err := rows.Scan(&aggregateType, &id, &expected, &reached); err != nil {
-			return err
-		}
-		if aggregateType == nil || id == nil || expected == nil {
-			return errNull
-		}
-		if result.Rows++; reached >= *expected {
+	return store.CompareWithEvents(ctx, a.db, query, func(row store.Versioned, reached int64) error {
+		if result.Rows++; reached >= row.Version {
 			return nil
 		}
 		if result.Unappended++; result.Unappended <= examples {
-			result.Findings = append(result.Findings, Finding{
-				"unappended", fmt.Sprintf("%s/%s should be at version %d, and is at %d", *aggregateType, *id, *expected, reached),
-				"find the code that writes the row without appending, then append the event",
-			})
+			result.Findings = append(result.Findings, NewFinding("unappended",
+				fmt.Sprintf("%s should be at version %d, and is at %d", row.Aggregate, row.Version, reached),
+				Advice{Words: "find the code that writes the row without appending, then append the event"}))
 		}
 		return nil
-	}))
+	})
 }

@@ -12,6 +12,16 @@ import (
 	"github.com/inorder/inorder/publish"
 )
 
+// Selection picks among the retained events that have been published. The zero value picks all.
+type Selection struct {
+	// AggregateType, if set, picks one type, and AggregateID one aggregate of it.
+	AggregateType, AggregateID string
+	// FromVersion, if set, leaves out earlier versions.
+	FromVersion int64
+	// Since and Until, if set, bound the time of the append: from Since, and before Until.
+	Since, Until time.Time
+}
+
 // Republication says what to send again.
 type Republication struct {
 	Selection
@@ -40,18 +50,24 @@ type Republished struct {
 // again is safe, since consumers absorb duplicates.
 func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republication) (Republished, error) {
 	result := Republished{Topics: map[string]int64{}}
-	if sender == nil && !r.DryRun {
+	switch {
+	case sender == nil && !r.DryRun:
 		return result, errors.New("republish: a sender is required")
+	case r.AggregateID != "" && r.AggregateType == "":
+		return result, errors.New("an aggregate id needs its aggregate type")
+	case !r.Until.IsZero() && !r.Until.After(r.Since):
+		return result, errors.New("the time range ends before it begins")
 	}
-	db, err := store.Open(ctx, a.db.Pool, a.db.Schema)
+	db, closeStore, err := a.openStore(ctx)
 	if err != nil {
 		return result, err
 	}
+	defer closeStore()
 	topics, err := a.mapping(ctx, r.Topics)
 	if err != nil {
 		return result, err
 	}
-	err = walkPublished(ctx, db, r.Selection, func(runs []run) error {
+	err = db.WalkPublished(ctx, store.Selection(r.Selection), func(runs []store.Run) error {
 		return readRuns(ctx, db, runs, func(queues [][]*outbox.Event) error {
 			for wave := nextWave(&queues, topics); len(wave) > 0; wave = nextWave(&queues, topics) {
 				if !r.DryRun {
@@ -74,9 +90,9 @@ func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republic
 }
 
 // readRuns reads the runs' events, and passes them on a page at a time, as a queue for each aggregate.
-func readRuns(ctx context.Context, db *store.Store, runs []run, use func(queues [][]*outbox.Event) error) error {
+func readRuns(ctx context.Context, db *store.Store, runs []store.Run, use func(queues [][]*outbox.Event) error) error {
 	for len(runs) > 0 {
-		page, err := db.ReadRanges(ctx, column(runs, func(r run) store.Range {
+		page, err := db.ReadRanges(ctx, column(runs, func(r store.Run) store.Range {
 			return store.Range{Aggregate: r.Aggregate, From: r.From, Through: r.Through}
 		}))
 		if err != nil || len(page.Rows) == 0 {

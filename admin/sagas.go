@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -16,7 +17,7 @@ func (a *Admin) Sagas() *saga.Client { return a.sagas }
 
 // CancelSaga is [saga.Client.Cancel], with an entry in the audit log.
 func (a *Admin) CancelSaga(ctx context.Context, id, note string) error {
-	return a.audited(ctx, AuditEntry{Action: "cancel saga", Subject: id, Note: note}, func() error {
+	return a.audited(ctx, a.entry("cancel saga", id, "", note), func() error {
 		return a.sagas.Cancel(ctx, id, note)
 	})
 }
@@ -102,4 +103,16 @@ func (a *Admin) countSagas(ctx context.Context, s *Status) error {
 		}
 		return nil
 	}))
+}
+
+const sampledPages = 400
+
+// sampleSQL returns a FROM clause for some pages of a table, as t, each row of
+// which stands for s.weight rows. It goes by the table's size, since statistics
+// may be stale, and takes the same pages each time, so that a trend is smooth.
+func sampleSQL(table string, pages int) string {
+	return fmt.Sprintf(`
+		(SELECT greatest(pg_relation_size(tableoid) / current_setting('block_size')::float8 / %[2]d, 1) AS weight
+		 FROM %[1]s LIMIT 1) s,
+		LATERAL (SELECT * FROM %[1]s TABLESAMPLE SYSTEM (100 / s.weight) REPEATABLE (0)) t`, table, pages)
 }

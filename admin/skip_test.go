@@ -27,7 +27,7 @@ func TestSkippedDeadLetterBecomesAMarkerWithItsID(t *testing.T) {
 	equal(f, "published", []string{"1 Changed", "2 " + outbox.Skipped, "3 Changed"}, f.broker.story("a"))
 	equal(f, "marker's id", must(f.Inspect(t.Context(), hold.Aggregate())).Events[1].ID, f.broker.of("a")[1].Event.ID)
 
-	equal(f, "skipped again", 0, must(f.Skip(t.Context(), hold, "")))
+	f.wantChanged(f.Skip(t.Context(), hold, ""))
 	log := must(f.Audit(t.Context(), 0))
 	equal(f, "audit log", []admin.AuditEntry{{
 		At: log[0].At, Role: log[0].Role, Actor: "tester", Action: "skip dead_letter", Subject: "order/a", Detail: "versions 2 to 2", Note: "bad import", Done: true,
@@ -45,11 +45,11 @@ func TestLateProducerThatCommitsFirstBeatsTheSkip(t *testing.T) {
 	_, err := f.Skip(t.Context(), hold, "")
 	equal(f, "gave up on the open producer", true, errors.Is(err, admin.ErrProducerOpen))
 
-	skipped := make(chan int64, 1)
+	skipped := make(chan error, 1)
 	go func() {
 		for {
-			if n, err := f.Skip(t.Context(), hold, ""); !errors.Is(err, admin.ErrProducerOpen) {
-				skipped <- n
+			if _, err := f.Skip(t.Context(), hold, ""); !errors.Is(err, admin.ErrProducerOpen) {
+				skipped <- err
 				return
 			}
 		}
@@ -59,7 +59,9 @@ func TestLateProducerThatCommitsFirstBeatsTheSkip(t *testing.T) {
 		return f.db.Pool.QueryRow(t.Context(), sql, f.db.Schema).Scan(&waits) == nil && waits
 	})
 	equal(f, "commit", nil, late.Commit(t.Context()))
-	equal(f, "skipped", 1, <-skipped)
+	f.wantChanged(0, <-skipped)
+	equal(f, "audit log", 0, len(must(f.Audit(t.Context(), 0))))
+	equal(f, "skipped once listed again", 1, must(f.Skip(t.Context(), f.awaitHold(cursor.Gap), "")))
 	f.awaitDrained()
 	equal(f, "published", []string{"1 " + outbox.Skipped, "2 Changed", "3 Changed"}, f.broker.story("a"))
 }
@@ -91,5 +93,12 @@ func TestWideGapIsSeededNotSkipped(t *testing.T) {
 	equal(f, "moved", 2, seeded.Moved)
 	f.awaitDrained()
 	equal(f, "published", []string{"5 Changed"}, f.broker.story("b"))
-	equal(f, "markers under the cursor", 0, must(f.Skip(t.Context(), holds[1], "")))
+	f.wantChanged(f.Skip(t.Context(), holds[1], ""))
+}
+
+func (f *fixture) wantChanged(skipped int64, err error) {
+	f.Helper()
+	if skipped != 0 || !errors.Is(err, admin.ErrChanged) {
+		f.Fatalf("skipped %d with error %v, want a refusal", skipped, err)
+	}
 }

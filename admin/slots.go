@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/wal"
 )
 
@@ -17,17 +17,9 @@ type Slot struct {
 	RetainedBytes int64 `json:"retained_bytes"`
 }
 
-const slotsSQL = `
-	SELECT slot_name::text, coalesce(active_pid, 0),
-	       greatest(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END - restart_lsn, 0)::bigint
-	FROM pg_replication_slots
-	WHERE database = current_database() AND starts_with(slot_name::text, $1::text || '_') ORDER BY 1`
-
 // Slots returns the slots of this schema's relays.
 func (a *Admin) Slots(ctx context.Context) ([]Slot, error) {
-	var slots []Slot
-	err := a.db.Run(ctx, collect(&slots, pg.Exec(slotsSQL, wal.Name(a.db.Schema))))
-	return slots, err
+	return list[Slot](ctx, a, store.Slots(wal.Name(a.db.Schema)))
 }
 
 // RetainedWAL returns the bytes of WAL that the slots keep. They share it, so that is the most that one does.
@@ -46,11 +38,11 @@ func checkSlots(slots []Slot) (found []Finding) {
 		if slot.RetainedBytes <= muchWAL {
 			continue
 		}
-		do := fmt.Sprintf("end any old transaction; if it stays, SELECT pg_terminate_backend(%d), which drops the slot and loses no event", slot.Process)
+		advice := Advice{"end any old transaction; if the slot stays, this drops it and loses no event:", fmt.Sprintf("SELECT pg_terminate_backend(%d)", slot.Process)}
 		if slot.Process == 0 {
-			do = fmt.Sprintf("no relay uses it: SELECT pg_drop_replication_slot('%s')", slot.Name)
+			advice = Advice{"no relay uses it, so run", fmt.Sprintf("SELECT pg_drop_replication_slot('%s')", slot.Name)}
 		}
-		found = append(found, Finding{"wal_retained", fmt.Sprintf("slot %s retains %d MiB of WAL", slot.Name, slot.RetainedBytes>>20), do})
+		found = append(found, NewFinding("wal_retained", fmt.Sprintf("slot %s retains %d MiB of WAL", slot.Name, slot.RetainedBytes>>20), advice))
 	}
 	return found
 }

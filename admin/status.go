@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/cursor"
-	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/saga"
 )
 
@@ -68,7 +68,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if s.Slots, err = a.Slots(ctx); err != nil {
 		return Status{}, err
 	}
-	if err := a.db.Run(ctx, collect(&s.Consumers, pg.Exec(consumersSQL, countedParked))); err != nil {
+	if s.Consumers, err = list[Consumer](ctx, a, store.CountUnappliedQuickly()); err != nil {
 		return Status{}, err
 	}
 	if err := a.countSagas(ctx, &s); err != nil {
@@ -79,40 +79,10 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	return s, nil
 }
 
-const relaysSQL = `
-	SELECT id, started_at, stalled, ARRAY(SELECT shard FROM inorder.shards WHERE owner = r.id ORDER BY shard), topics
-	FROM inorder.relays r WHERE expires_at >= now() ORDER BY id`
-
 // Relays returns the live replicas.
 func (a *Admin) Relays(ctx context.Context) ([]Relay, error) {
-	var relays []Relay
-	err := a.db.Run(ctx, collect(&relays, pg.Exec(relaysSQL)))
-	return relays, err
+	return list[Relay](ctx, a, store.LiveRelays())
 }
-
-// countedHolds bounds the holds read of each kind: dead letters, other trouble, and no trouble.
-const countedHolds = 10_000
-
-// reasonSQL is the reason of the hold t, or NULL if the cursor has passed all of it.
-const reasonSQL = `(SELECT CASE WHEN next <= t.version THEN t.reason WHEN next <= t.through THEN 'behind' END
-	FROM (SELECT ` + nextSQL + ` OFFSET 0) c(next))`
-
-// A plain false would be folded into a comparison that the index does not have.
-const countHoldsSQL = `
-	SELECT coalesce(` + reasonSQL + `, ''), count(*), max(n) > $1::bigint FROM (
-		(SELECT h.*, row_number() OVER () AS n FROM inorder.shards s, LATERAL (SELECT * FROM inorder.holds
-		 WHERE shard = s.shard AND (reason <> 'behind') = true AND next_try IS NULL OFFSET 0) h LIMIT $1::bigint + 1)
-		UNION ALL
-		(SELECT h.*, row_number() OVER () FROM inorder.shards s, LATERAL (SELECT * FROM inorder.holds
-		 WHERE shard = s.shard AND (reason <> 'behind') = true AND next_try IS NOT NULL OFFSET 0) h LIMIT $1::bigint + 1)
-		UNION ALL
-		(SELECT h.*, row_number() OVER () FROM inorder.shards s, LATERAL (SELECT * FROM inorder.holds
-		 WHERE shard = s.shard AND (reason <> 'behind') = (SELECT false) OFFSET 0) h LIMIT $1::bigint + 1)
-	) t GROUP BY 1`
-
-// A page has several times as many holds as events.
-var estimateHoldsSQL = `
-	SELECT coalesce(` + reasonSQL + `, ''), sum(weight)::bigint, true FROM ` + sampleSQL("inorder.holds", sampledPages/2) + ` GROUP BY 1`
 
 func (a *Admin) countHolds(ctx context.Context, s *Status) error {
 	s.HeldBy = map[cursor.Reason]int64{
@@ -126,16 +96,16 @@ func (a *Admin) countHolds(ctx context.Context, s *Status) error {
 		)
 		err := rows.Scan(&reason, &count, &cut)
 		// Dead letters have a count of their own, which is exact unless it was cut.
-		exact := reason == cursor.DeadLetter && s.HeldBy[reason] > 0 && s.HeldBy[reason] <= countedHolds
+		exact := reason == cursor.DeadLetter && s.HeldBy[reason] > 0 && s.HeldBy[reason] <= store.CountedHolds
 		if reason != "" && !exact {
 			s.HeldBy[reason] = max(s.HeldBy[reason], count)
 		}
 		s.HeldEstimated = s.HeldEstimated || cut
 		return err
 	}
-	err := a.db.Run(ctx, pg.Exec(countHoldsSQL, countedHolds).Each(tally))
+	err := a.db.Run(ctx, store.CountHolds().Each(tally))
 	if err == nil && s.HeldEstimated {
-		err = a.db.Run(ctx, pg.Exec(estimateHoldsSQL).Each(tally))
+		err = a.db.Run(ctx, store.EstimateHolds().Each(tally))
 	}
 	for _, count := range s.HeldBy {
 		s.Held += count

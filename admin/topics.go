@@ -25,11 +25,11 @@ func (a *Admin) checkMappings(relays []Relay) []Finding {
 	for _, other := range relays {
 		first := relays[0]
 		if !maps.Equal(Mapping(first.Topics).withoutDefaults(), Mapping(other.Topics).withoutDefaults()) {
-			return []Finding{{
+			return []Finding{NewFinding(
 				"mapping",
 				fmt.Sprintf("relays disagree on topics: %s has %v, and %s has %v", first.ID, first.Topics, other.ID, other.Topics),
-				"restart the relays with one mapping, then send what went astray with " + a.command("republish"),
-			}}
+				Advice{Words: "restart the relays with one mapping, then republish what went astray"},
+			)}
 		}
 	}
 	return nil

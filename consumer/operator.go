@@ -24,8 +24,12 @@ const (
 	maxPage     = 1000
 )
 
-// ErrNotFound means that there is nothing of the kind to repair.
-var ErrNotFound = errors.New("not found")
+var (
+	// ErrNotFound means that there is nothing of the kind to repair.
+	ErrNotFound = errors.New("not found")
+	// ErrChanged means that what was listed is no longer so, and that nothing was done.
+	ErrChanged = errors.New("things have changed since the listing, so nothing was done")
+)
 
 // Operator inspects and repairs the consumers of one database, whether or not
 // they are running. Those that are notice a repair within about a second. Each
@@ -51,6 +55,15 @@ type Parked struct {
 	Since     time.Time
 	// NextTry is zero while the event waits for another, or for an operator.
 	NextTry time.Time
+}
+
+// SkipsThrough is the last version that [Operator.SkipListed] gives up on: of a
+// gap, the last that is missing, and otherwise the event's own.
+func (p Parked) SkipsThrough() int64 {
+	if p.Cause == cursor.CauseGap && p.Expected < p.Event.Version {
+		return p.Event.Version - 1
+	}
+	return p.Event.Version
 }
 
 // ParkedQuery selects a page of parked events. Zero fields select all.

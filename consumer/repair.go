@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
@@ -35,7 +36,27 @@ func (o Operator) Retry(ctx context.Context, consumer string, a outbox.Aggregate
 //
 // It returns [ErrNotFound] unless an event is parked at that version or a later
 // one, so that a mistyped number cannot skip the future.
-func (o Operator) Skip(ctx context.Context, consumer string, a outbox.Aggregate, through int64) (discarded []Parked, err error) {
+func (o Operator) Skip(ctx context.Context, consumer string, a outbox.Aggregate, through int64) ([]Parked, error) {
+	return o.skip(ctx, consumer, a, through, nil)
+}
+
+// SkipListed gives up on what blocks an aggregate, given its first event as
+// [Operator.Parked] listed it; see [Parked.SkipsThrough]. If the aggregate is no
+// longer stuck in that way, as when missing events have arrived while somebody
+// was deciding, it returns [ErrChanged].
+func (o Operator) SkipListed(ctx context.Context, first Parked) ([]Parked, error) {
+	return o.skip(ctx, first.Consumer, first.Event.Aggregate, first.SkipsThrough(), &first)
+}
+
+// stillSo reports whether a skip met the cursor and the events that were listed.
+func (p Parked) stillSo(expected int64, discarded []Parked) bool {
+	if p.SkipsThrough() < p.Event.Version {
+		return expected == p.Expected && len(discarded) == 0
+	}
+	return expected == p.Expected && len(discarded) > 0 && discarded[0].Event.ID == p.Event.ID && discarded[0].Cause == p.Cause
+}
+
+func (o Operator) skip(ctx context.Context, consumer string, a outbox.Aggregate, through int64, listed *Parked) (discarded []Parked, err error) {
 	if through < 1 {
 		return nil, fmt.Errorf("cannot skip through version %d: versions start at 1", through)
 	}
@@ -46,14 +67,20 @@ func (o Operator) Skip(ctx context.Context, consumer string, a outbox.Aggregate,
 		if err := tx.Run(ctx, repair.Lock(), repair.Reaches(through, &found, &from)); err != nil {
 			return err
 		}
-		if !found {
+		if !found && listed != nil {
+			return ErrChanged
+		} else if !found {
 			return fmt.Errorf("%w: %s has parked nothing of %s at version %d or later", ErrNotFound, consumer, a, through)
 		}
 		keep := func(p store.ListedEvent) { discarded = append(discarded, Parked(p)) }
 		if err := tx.Run(ctx, repair.Pass(through), repair.Discard(through, keep), repair.Wake()); err != nil {
 			return err
 		}
-		cause := Gap
+		// Judged on what was deleted, since an event can be stored without the cursor's lock.
+		if listed != nil && !listed.stillSo(from, discarded) {
+			return ErrChanged
+		}
+		cause := cursor.CauseGap
 		if len(discarded) > 0 {
 			cause, from = discarded[0].Cause, min(from, discarded[0].Event.Version)
 		}

@@ -1,9 +1,9 @@
 package ui
 
 import (
+	"html"
+	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 func TestCommandsSurviveAnyID(t *testing.T) {
@@ -12,9 +12,10 @@ func TestCommandsSurviveAnyID(t *testing.T) {
 		"it's `inorder x`": "'it'\\''s `inorder x`'",
 		"a\r\n\x1b\u202eb": `'a'$'\x0d'''$'\x0a'''$'\x1b'''$'\xe2\x80\xae''b'`,
 	} {
-		got := phrases(new(handler).resume(id) + "; or wait")
-		if diff := cmp.Diff([]phrase{{"remove the cause, and run", "inorder sagas resume " + want}, {Prose: "or wait"}}, got); diff != "" {
-			t.Errorf("%q (-want +got):\n%s", id, diff)
+		var page strings.Builder
+		must(t, templates.ExecuteTemplate(&page, "advice", new(handler).resume(id)))
+		if got := html.UnescapeString(page.String()); !strings.Contains(got, `"command">inorder sagas resume `+want+"</code>") {
+			t.Errorf("%q is offered as %s, want %s", id, got, want)
 		}
 	}
 }

@@ -9,20 +9,21 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/inorder/inorder/internal/shell"
 	"github.com/inorder/inorder/saga"
 )
 
 var formats = template.FuncMap{
-	"text":     text,
-	"about":    about,
-	"count":    func(n any) string { return grouped(fmt.Sprintf("%d", n)) },
-	"since":    since,
-	"clock":    func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
-	"after":    func(start, t time.Time) string { return "+" + seconds(t.Sub(start).Seconds()) },
-	"statuses": func() []saga.Status { return statuses },
-	"active":   active,
-	"phrases":  phrases,
-	"tone":     func(e saga.Entry) string { return progressAfter(e).Tone },
+	"text":      text,
+	"about":     about,
+	"count":     func(n any) string { return grouped(fmt.Sprintf("%d", n)) },
+	"since":     since,
+	"clock":     func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
+	"after":     func(start, t time.Time) string { return "+" + seconds(t.Sub(start).Seconds()) },
+	"statuses":  func() []saga.Status { return statuses },
+	"active":    active,
+	"pasteable": shell.Pasteable,
+	"tone":      func(e saga.Entry) string { return progressAfter(e).Tone },
 }
 
 // about marks an estimate.

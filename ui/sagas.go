@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/saga"
 )
@@ -70,7 +71,8 @@ type story struct {
 	// Earlier counts the entries that are left out of History.
 	Earlier int
 	// State is empty unless payloads are shown, and Resume unless the saga is stuck.
-	State, Resume string
+	State  string
+	Resume []admin.Advice
 }
 
 // readStory returns nil if there is no such saga.

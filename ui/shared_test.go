@@ -56,15 +56,15 @@ func TestReadingsKeptAreBounded(t *testing.T) {
 func TestAnOldHealthyReadingIsNoVerdict(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var delay time.Duration
-		s := shared[string, pulse]{read: func(context.Context, string) (pulse, error) {
+		s := shared[string, summary]{read: func(context.Context, string) (summary, error) {
 			time.Sleep(delay)
-			return pulse{Status: admin.Status{Healthy: true}}, nil
+			return summary{Status: admin.Status{Healthy: true}}, nil
 		}}
 		expect := func(want string) {
 			t.Helper()
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
-			v := view{Pulse: s.get(ctx, "")}
+			v := view{Summary: s.get(ctx, "")}
 			if got := v.judge(false).Headline; got != want {
 				t.Errorf("the verdict is %q, want %q", got, want)
 			}

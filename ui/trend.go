@@ -7,6 +7,7 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 )
 
 const (
@@ -31,22 +32,9 @@ type sample struct {
 type trend struct {
 	samples []sample
 	// The last sample's snapshot, and the sequence number of its newest event.
-	snapshot string
+	snapshot store.Snapshot
 	newest   int64
 }
-
-// appendedSQL counts the events that the snapshot $1 did not see, as a relay finds them.
-const appendedSQL = `
-	SELECT pg_current_snapshot()::text,
-	       (SELECT coalesce(max(seq), 0) FROM inorder.shards s, LATERAL (
-	            SELECT seq FROM inorder.events WHERE shard = s.shard AND xid < pg_snapshot_xmax(pg_current_snapshot())
-	            ORDER BY xid DESC, seq DESC LIMIT 1) e),
-	       (SELECT count(*) FROM (
-	            SELECT FROM (SELECT x, x FROM pg_snapshot_xip(nullif($1::text, '')::pg_snapshot) x
-	                         UNION ALL SELECT pg_snapshot_xmax(nullif($1::text, '')::pg_snapshot), pg_snapshot_xmax(pg_current_snapshot())
-	                        ) t(first, last), inorder.shards s,
-	            LATERAL (SELECT FROM inorder.events WHERE shard = s.shard AND xid BETWEEN t.first AND t.last ORDER BY xid, seq OFFSET 0) e
-	            LIMIT $2::bigint) e)`
 
 // extend adds a sample for a backlog that has just been read.
 func (t *trend) extend(ctx context.Context, db pg.DB, backlog admin.Backlog) error {
@@ -55,12 +43,15 @@ func (t *trend) extend(ctx context.Context, db pg.DB, backlog admin.Backlog) err
 	if len(t.samples) > 0 {
 		last = t.samples[len(t.samples)-1]
 	}
-	var since, snapshot string
-	if s.follows = s.at.Sub(last.at) < 2*staleAfter; s.follows {
-		since = t.snapshot
+	var (
+		snapshot         store.Snapshot
+		newest, appended int64
+	)
+	err := db.Run(ctx, store.ReadSnapshot(&snapshot), store.NewestSequence(&newest))
+	if s.follows = s.at.Sub(last.at) < 2*staleAfter; s.follows && err == nil {
+		err = db.Run(ctx, store.CountAppended(t.snapshot, snapshot, countedAppends, &appended))
 	}
-	var newest, appended int64
-	if err := db.Run(ctx, pg.Exec(appendedSQL, since, countedAppends).Into(&snapshot, &newest, &appended)); err != nil {
+	if err != nil {
 		return err
 	}
 	if s.estimated = backlog.Estimated; appended == countedAppends {

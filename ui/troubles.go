@@ -32,19 +32,18 @@ type item struct {
 	Aggregate outbox.Aggregate
 	Saga      string
 	Since     time.Time
-	// Do is prose with commands in backquotes.
-	Why, Error, Do string
-	Payload        string
+	admin.Finding
+	Payload string
 }
 
 // readTroubles looks only for what the status has counted, since a search for nothing reads a whole table.
 func (h *handler) readTroubles(ctx context.Context, _ struct{}) (sections []section, err error) {
-	pulse := h.pulse.get(ctx, struct{}{})
-	if !pulse.Current() {
+	summary := h.summary.get(ctx, struct{}{})
+	if !summary.Current() {
 		return nil, errors.New("there is no current status")
 	}
 	for _, read := range []func(context.Context, admin.Status) (section, error){h.readHolds, h.readParked, h.readStuck} {
-		s, err := read(ctx, pulse.Value.Status)
+		s, err := read(ctx, summary.Value.Status)
 		if err != nil {
 			return nil, err
 		} else if len(s.Items) > 0 {
@@ -73,11 +72,7 @@ func (h *handler) readHolds(ctx context.Context, status admin.Status) (section, 
 			return s, err
 		}
 		for _, hold := range first(&s, holds, h.command("holds", "list")) {
-			it, err := h.explain(ctx, hold.Aggregate(), string(reason), "", hold.LastError)
-			if err != nil {
-				return s, err
-			}
-			it.Tag, it.Since = strings.ReplaceAll(string(reason), "_", " "), hold.Since
+			it := item{Tag: strings.ReplaceAll(string(reason), "_", " "), Aggregate: hold.Aggregate(), Since: hold.Since, Finding: h.admin.ExplainHold(hold)}
 			s.add(it, reason == cursor.DeadLetter)
 		}
 	}
@@ -101,48 +96,23 @@ func (h *handler) readParked(ctx context.Context, status admin.Status) (section,
 			return s, err
 		}
 		for _, p := range first(&s, parked, h.command("parked", "list")) {
-			it, err := h.explain(ctx, p.Aggregate(), "parked_"+string(cause), p.Consumer, p.LastError)
-			if err == nil && h.config.ShowPayloads {
-				it.Payload, err = h.parkedPayload(ctx, p)
+			it := item{Tag: string(cause), Aggregate: p.Aggregate(), Since: p.Since, Finding: h.admin.ExplainParked(p)}
+			if h.config.ShowPayloads {
+				if it.Payload, err = h.parkedPayload(ctx, p); err != nil {
+					return s, err
+				}
 			}
-			if err != nil {
-				return s, err
-			}
-			it.Tag, it.Since = string(cause), p.Since
 			s.add(it, cause != consumer.Gap)
 		}
 	}
 	return s, nil
 }
 
-// add leaves out an item whose trouble has passed since it was listed.
 func (s *section) add(it item, grave bool) {
 	if it.Tone = "warn"; grave {
 		it.Tone = "bad"
 	}
-	if it.Why != "" {
-		s.Items = append(s.Items, it)
-	}
-}
-
-// explain puts one trouble of an aggregate, at a consumer if one is named, in the words of `inorder inspect`.
-func (h *handler) explain(ctx context.Context, aggregate outbox.Aggregate, code, consumerName, lastError string) (item, error) {
-	it := item{Aggregate: aggregate}
-	inspection, err := h.admin.Inspect(ctx, aggregate)
-	if errors.Is(err, admin.ErrUnknownAggregate) {
-		return it, nil
-	}
-	findings := inspection.Findings
-	if i := slices.IndexFunc(inspection.Parked, func(p admin.Parked) bool { return p.Consumer == consumerName }); i >= 0 {
-		findings = findings[len(findings)-len(inspection.Parked)+i:][:1] // The last findings pair up with Parked.
-	}
-	if i := slices.IndexFunc(findings, func(f admin.Finding) bool { return f.Code == code }); i >= 0 {
-		it.Why, it.Do = findings[i].What, findings[i].Do
-		if why, ok := strings.CutSuffix(it.Why, ": "+lastError); ok {
-			it.Why, it.Error = why, lastError
-		}
-	}
-	return it, err
+	s.Items = append(s.Items, it)
 }
 
 func (h *handler) parkedPayload(ctx context.Context, p admin.Parked) (string, error) {
@@ -158,9 +128,9 @@ func (h *handler) readStuck(ctx context.Context, _ admin.Status) (section, error
 	s := section{ID: "stuck", Title: "Stuck sagas"}
 	sagas, err := h.admin.Sagas().List(ctx, saga.Filter{Status: saga.Stuck, Limit: listedOfEach + 1})
 	for _, info := range first(&s, sagas, h.command("sagas", "list", "--status", "stuck")) {
-		it := item{Tag: "stuck", Saga: info.ID, Since: info.StartedAt, Why: info.Definition + " cannot go on", Do: h.resume(info.ID)}
+		it := item{Tag: "stuck", Saga: info.ID, Since: info.StartedAt, Finding: admin.Finding{What: info.Definition + " cannot go on", Advice: h.resume(info.ID)}}
 		if stuck := slices.DeleteFunc(info.Active, func(step saga.ActiveStep) bool { return !step.Stuck }); len(stuck) > 0 {
-			it.Why, it.Error = fmt.Sprintf("no attempts are left for %s, in %s", active(stuck), info.Definition), stuck[0].LastError
+			it.What, it.Error = fmt.Sprintf("no attempts are left for %s, in %s", active(stuck), info.Definition), stuck[0].LastError
 		}
 		s.add(it, true)
 	}

@@ -40,7 +40,7 @@ type handler struct {
 	admin  *admin.Admin
 
 	trend    trend
-	pulse    shared[struct{}, pulse]
+	summary  shared[struct{}, summary]
 	troubles shared[struct{}, []section]
 	lists    shared[saga.Filter, []saga.Info]
 	stories  shared[string, *story]
@@ -57,7 +57,7 @@ func New(pool *pgxpool.Pool, config Config) (http.Handler, error) {
 		return nil, fmt.Errorf("ui: %w", err)
 	}
 	h := &handler{config: config, db: pg.DB{Pool: pool, Schema: pg.Schema(config.Schema)}, admin: a}
-	h.pulse.read, h.troubles.read, h.lists.read, h.stories.read = h.readPulse, h.readTroubles, a.Sagas().List, h.readStory
+	h.summary.read, h.troubles.read, h.lists.read, h.stories.read = h.readSummary, h.readTroubles, a.Sagas().List, h.readStory
 	return guard(config.Hosts, h)
 }
 
@@ -70,10 +70,10 @@ var templates = template.Must(template.New("").Funcs(formats).ParseFS(assets, "a
 // the readings before, and the page says how old they are.
 const patience = 700 * time.Millisecond
 
-// view is all that the templates draw. Besides the pulse it has one reading.
+// view is all that the templates draw. Besides the summary it has one reading.
 type view struct {
 	Schema  string
-	Pulse   reading[pulse]
+	Summary reading[summary]
 	Verdict verdict
 
 	Troubles *reading[[]section]
@@ -104,7 +104,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
-	v.Pulse = h.pulse.get(ctx, struct{}{})
+	v.Summary = h.summary.get(ctx, struct{}{})
 	switch {
 	case v.SagaID != "":
 		v.Story = new(h.stories.get(ctx, v.SagaID))

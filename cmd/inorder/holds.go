@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/inorder/inorder/admin"
@@ -110,10 +109,7 @@ func (c holdsSkipCmd) Run(ctx context.Context, s *session, a *admin.Admin) error
 		p.line("No consumer will ever get these versions; a marker takes the place of each.")
 	}
 	return carryOut(ctx, s, c.consent, "skipped", holds, plan, func(hold admin.Hold) error {
-		versions, err := a.Skip(ctx, hold, c.Note)
-		if err == nil && versions == 0 {
-			return fmt.Errorf("%q has moved on since it was listed, and was left alone", hold.Aggregate())
-		}
+		_, err := a.Skip(ctx, hold, c.Note)
 		return err
 	})
 }

@@ -52,7 +52,7 @@ func (c doctorCmd) Run(ctx context.Context, s *session, a *admin.Admin) (err err
 		return err
 	}
 	if checkup.Broker == nil {
-		findings = append(findings, admin.Finding{Code: admin.Unchecked, What: "could not check the topics", Do: "set KAFKA_BROKERS"})
+		findings = append(findings, admin.NewFinding(admin.Unchecked, "could not check the topics", admin.Advice{Words: "set KAFKA_BROKERS"}))
 	}
 	amiss := slices.ContainsFunc(findings, func(f admin.Finding) bool { return f.Code != admin.Unchecked })
 	err = s.show(map[string]any{"findings": findings, "slots": slots}, func(p *page) {

@@ -55,7 +55,7 @@ func TestUsersTextCannotSteerTheTerminal(t *testing.T) {
 	if all := listed + asJSON + inspected; strings.ContainsAny(all, "\x1b\u009b\u202e\t\r") || strings.Count(listed, "\n") != 2 {
 		t.Errorf("printed %q", all)
 	}
-	words := regexp.MustCompile("holds skip -- (.*)`").FindStringSubmatch(inspected)[1]
+	words := regexp.MustCompile("holds skip -- (.*)").FindStringSubmatch(inspected)[1]
 	pasted := must(exec.CommandContext(t.Context(), "bash", "-c", `printf '%s|' `+words).Output())
 	equal(f, "the advice, as a shell reads it", f.topic+"|"+id+"|", string(pasted))
 	var holds []admin.Hold

@@ -89,7 +89,17 @@ func (p *page) findings(findings []admin.Finding) {
 			mark = "?"
 		}
 		p.line("%s %s", mark, f.What)
-		p.line("    %s", shell.Pasteable(f.Do))
+		if f.Error != "" {
+			p.line("    %s", f.Error)
+		}
+		for _, advice := range f.Advice {
+			if advice.Words != "" {
+				p.line("  %s", advice.Words)
+			}
+			if advice.Command != "" {
+				p.line("    %s", shell.Pasteable(advice.Command))
+			}
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ package shell
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -20,6 +21,14 @@ func Command(schema pg.Schema, words ...string) string {
 		line += " " + Quote(word)
 	}
 	return line
+}
+
+// Operands returns the last words of a command, so that none passes for a flag.
+func Operands(words ...string) []string {
+	if slices.ContainsFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") }) {
+		return append([]string{"--"}, words...)
+	}
+	return words
 }
 
 var plainWord = regexp.MustCompile(`^[a-zA-Z0-9_.,:/@+-][a-zA-Z0-9_.,:/@+=-]*$`)

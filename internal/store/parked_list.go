@@ -74,3 +74,43 @@ func CountUnapplied() pg.Statement {
 const countsByCause = `count(*) FILTER (WHERE cause = 'gap') AS gap, count(*) FILTER (WHERE cause = 'failed') AS failed,
 	count(*) FILTER (WHERE cause = 'fork') AS fork, count(*) FILTER (WHERE cause = 'unhandled') AS unhandled,
 	count(*) FILTER (WHERE cause = 'conflict') AS conflict`
+
+// countedParked bounds the rows that [CountUnappliedQuickly] reads for each consumer.
+const countedParked = 50_000
+
+// ParkingConsumers selects the consumers that have parked anything.
+func ParkingConsumers() pg.Statement { return pg.Exec(distinctOf("inorder.parked", "consumer")) }
+
+// CountUnappliedQuickly is [CountUnapplied] with a bound on its work.
+func CountUnappliedQuickly() pg.Statement {
+	return pg.Exec(`
+		SELECT name, p.*, s.*, greatest(p.parked, s.set_aside) = $1::bigint AS estimated
+		FROM (`+ParkingConsumers().SQL+` UNION `+distinctOf("inorder.set_aside", "consumer")+`) c(name),
+		LATERAL (SELECT count(*), `+countsByCause+` FROM (SELECT cause FROM inorder.parked WHERE consumer = name LIMIT $1::bigint) p
+		) p(parked, gaps, failed, forks, unhandled, conflicts),
+		LATERAL (SELECT count(*) AS set_aside FROM (SELECT FROM inorder.set_aside WHERE consumer = name LIMIT $1::bigint) s) s
+		ORDER BY name`, countedParked)
+}
+
+// ParkedFilter selects aggregates by their first parked event. An empty field matches all.
+type ParkedFilter struct {
+	Consumer, AggregateType, AggregateID string
+	Cause                                cursor.Cause
+	EventType                            string
+	Limit                                int
+}
+
+// FirstParked describes the first parked event of each selected aggregate, without its payload.
+func (f ParkedFilter) FirstParked() pg.Statement {
+	s := pg.Exec(`
+		SELECT consumer, aggregate_type, aggregate_id, cause, coalesce(` + expectedSQL + `, 1) AS expected,
+		       version, id AS event_id, event_type, attempts, last_error, since
+		FROM (SELECT DISTINCT ON (consumer, aggregate_type, aggregate_id) * FROM inorder.parked
+		      ORDER BY consumer, aggregate_type, aggregate_id, version, id) p WHERE true`)
+	matching(&s, "consumer", f.Consumer)
+	matching(&s, "aggregate_type", f.AggregateType)
+	matching(&s, "aggregate_id", f.AggregateID)
+	matching(&s, "cause", string(f.Cause))
+	matching(&s, "event_type", f.EventType)
+	return limited(s, "consumer, aggregate_type, aggregate_id", f.Limit)
+}

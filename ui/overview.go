@@ -9,8 +9,8 @@ import (
 	"github.com/inorder/inorder/internal/store"
 )
 
-// A pulse is the status, ready to be drawn. Every view has one, for its verdict.
-type pulse struct {
+// A summary is the status, ready to be drawn. Every view has one, for its verdict.
+type summary struct {
 	Status admin.Status
 	Plots  []plot
 	Owners []owner
@@ -28,7 +28,7 @@ type owner struct {
 // colours is how many the style sheet has for owners.
 const colours = 5
 
-func (h *handler) readPulse(ctx context.Context, _ struct{}) (p pulse, err error) {
+func (h *handler) readSummary(ctx context.Context, _ struct{}) (p summary, err error) {
 	if p.Status, err = h.admin.Status(ctx); err != nil {
 		return p, err
 	}
@@ -56,14 +56,14 @@ type verdict struct {
 
 // judge says "Healthy" only on a current reading, and only while nothing else on the page has failed.
 func (v *view) judge(failed bool) verdict {
-	status, life := v.Pulse.Value.Status, v.Pulse.Life()
+	status, life := v.Summary.Value.Status, v.Summary.Life()
 	var known string
-	if !v.Pulse.At.IsZero() {
-		known = fmt.Sprintf("What follows was read %s ago.", since(v.Pulse.At))
+	if !v.Summary.At.IsZero() {
+		known = fmt.Sprintf("What follows was read %s ago.", since(v.Summary.At))
 	}
 	switch {
-	case v.Pulse.Err != nil:
-		return verdict{"bad", "Cannot read the database", v.Pulse.Err.Error() + "\n" + known, nil, staleAfter}
+	case v.Summary.Err != nil:
+		return verdict{"bad", "Cannot read the database", v.Summary.Err.Error() + "\n" + known, nil, staleAfter}
 	case life == 0:
 		return verdict{"warn", "Waiting for the database", "It has not answered yet. " + known, nil, staleAfter}
 	case !status.Healthy:

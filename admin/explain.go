@@ -1,0 +1,72 @@
+package admin
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// ExplainHold says why an aggregate is held, and what to do.
+func (a *Admin) ExplainHold(h Hold) Finding {
+	f := a.explainHold(h)
+	if h.Reason != cursor.Gap {
+		f.Error = h.LastError
+	}
+	return f
+}
+
+func (a *Admin) explainHold(h Hold) Finding {
+	code, aggregate := string(h.Reason), h.Aggregate()
+	switch h.Reason {
+	case cursor.DeadLetter, cursor.Refused:
+		advice := []Advice{a.runOn(aggregate, "remove the cause, such as the topic's max.message.bytes, and run", "holds", "retry")}
+		if h.CanSkip() == nil {
+			advice = append(advice, a.runOn(aggregate, "or give the dead letter up with", "holds", "skip"))
+		}
+		return NewFinding(code, fmt.Sprintf("the broker refused version %d (%s, %d bytes) %s",
+			h.Version, h.EventType, h.Bytes, count(int64(h.Attempts), "time")), advice...)
+	case cursor.Unavailable:
+		return NewFinding(code, fmt.Sprintf("the broker or topic does not take version %d", h.Version),
+			a.run("find the cause with", "doctor"), Advice{Words: "the relay keeps trying by itself"})
+	case cursor.Gap:
+		query := store.SeedQuery(store.Versioned{Aggregate: aggregate, Version: h.Version + h.Missing - 1})
+		advice := []Advice{a.run("if numbering began before inorder, run", "seed", "--query", query)}
+		if h.CanSkip() == nil {
+			advice = append(advice, a.runOn(aggregate, "if the version will never come, run", "holds", "skip"))
+		}
+		return NewFinding(code, fmt.Sprintf("later events wait for %s, from %d on, that no producer has committed",
+			count(h.Missing, "version"), h.Version), advice...)
+	default:
+		return a.behind()
+	}
+}
+
+func (a *Admin) behind() Finding {
+	return NewFinding("behind", "its events are waiting for a relay to reach them", a.run("if this lasts, run", "status"))
+}
+
+// ExplainParked says why a consumer is stuck on an aggregate, and what to do.
+func (a *Admin) ExplainParked(p Parked) Finding {
+	repair := func(words, verb string) Advice {
+		return a.runOn(p.Aggregate(), words, "parked", verb, "--consumer="+p.Consumer)
+	}
+	finding := func(what string, advice ...Advice) Finding {
+		return NewFinding("parked_"+string(p.Cause), "consumer "+p.Consumer+" "+what, advice...)
+	}
+	switch p.Cause {
+	case cursor.CauseFailed:
+		f := finding(fmt.Sprintf("failed on version %d", p.Version),
+			repair("fix the handler and run", "retry"), repair("or give the event up with", "skip"))
+		f.Error = p.LastError
+		return f
+	case cursor.CauseFork:
+		return finding(fmt.Sprintf("met another history at version %d, as after a restore of the producer's database", p.Version),
+			repair("correct what the lost events did, then follow the new history with", "resolve-fork"))
+	default:
+		return finding(fmt.Sprintf("has version %d, and is waiting for %d", p.Version, p.Expected),
+			a.runOn(p.Aggregate(), "on the producer's database, run", "republish", "--from-version", strconv.FormatInt(p.Expected, 10)),
+			repair("or do without, with", "skip"))
+	}
+}

@@ -1,0 +1,62 @@
+package store
+
+import (
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/outbox"
+)
+
+// countedEvents bounds the rows read for an exact count of the backlog.
+const countedEvents = 50_000
+
+const oldestWaitingSQL = `greatest(extract(epoch FROM clock_timestamp() - min(created_at) FILTER (WHERE waiting)), 0)::float8`
+
+// CountBacklog counts the unconfirmed events, and finds the age of the oldest. If cut, there were too many.
+func CountBacklog(events *int64, oldestSeconds *float64, cut *bool) pg.Statement {
+	return pg.Exec(`
+		SELECT count(*) FILTER (WHERE waiting), `+oldestWaitingSQL+`, count(*) > $1::bigint
+		FROM (SELECT created_at, waiting FROM inorder.backlog_candidates LIMIT $1::bigint + 1) e`, countedEvents).Into(events, oldestSeconds, cut)
+}
+
+// EstimateBacklog is [CountBacklog] from a sample.
+func EstimateBacklog(events *int64, oldestSeconds *float64) pg.Statement {
+	return pg.Exec(`
+		SELECT coalesce(sum(weight) FILTER (WHERE waiting), 0)::bigint, `+oldestWaitingSQL+`
+		FROM (SELECT weight, created_at, version >= `+nextVersionOf("t")+` AS waiting
+		      FROM `+sampleOf("inorder.events", sampledPages)+` OFFSET 0) e`).Into(events, oldestSeconds)
+}
+
+// NewestSequence reads the sequence number of the newest event, roughly: connections take them in blocks.
+func NewestSequence(seq *int64) pg.Statement {
+	return pg.Exec(`SELECT coalesce(max(seq), 0) FROM inorder.shards s, LATERAL (
+		SELECT seq FROM inorder.events WHERE shard = s.shard AND xid < pg_snapshot_xmax(pg_current_snapshot())
+		ORDER BY xid DESC, seq DESC LIMIT 1) e`).Into(seq)
+}
+
+// AggregateTypes selects the types that have been appended to.
+func AggregateTypes() pg.Statement {
+	return pg.Exec(distinctOf("inorder.cursors", "aggregate_type")+` UNION `+distinctOf("inorder.holds", "aggregate_type")+
+		` UNION (SELECT aggregate_type FROM inorder.backlog_candidates LIMIT $1::bigint)`, countedEvents)
+}
+
+// eventsOf is a FROM and WHERE clause for the events of the aggregate of a row
+// that has the columns aggregate_type and aggregate_id.
+func eventsOf(row string) string {
+	return `inorder.events e WHERE e.hash = inorder.aggregate_hash(` + row + `.aggregate_type, ` + row + `.aggregate_id)
+		AND e.aggregate_type = ` + row + `.aggregate_type AND e.aggregate_id = ` + row + `.aggregate_id`
+}
+
+// givenAggregate is the aggregate of type $1 and id $2, as the row t.
+const givenAggregate = `(SELECT $1::text COLLATE "C", $2::text COLLATE "C") t(aggregate_type, aggregate_id)`
+
+// NextVersion reads an aggregate's cursor.
+func NextVersion(a outbox.Aggregate, next *int64) pg.Statement {
+	return pg.Exec(`SELECT `+nextVersionOf("t")+` FROM `+givenAggregate, a.Type, a.ID).Into(next)
+}
+
+// EventsNear describes an aggregate's events on either side of its cursor, up to 20 of each.
+func EventsNear(a outbox.Aggregate, next int64) pg.Statement {
+	near := `SELECT version, id, event_type AS type, size AS bytes, created_at, version < $3::bigint AS published, skipped FROM ` + eventsOf("t")
+	return pg.Exec(`SELECT near.* FROM `+givenAggregate+`, LATERAL (
+		(`+near+` AND version < $3::bigint ORDER BY version DESC LIMIT 20) UNION ALL
+		(`+near+` AND version >= $3::bigint ORDER BY version LIMIT 20)) near ORDER BY version`, a.Type, a.ID, next)
+}
