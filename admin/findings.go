@@ -10,24 +10,6 @@ import (
 // stuckAfter is how long an event may wait before that alone is a problem.
 const stuckAfter = 30 * time.Second
 
-func (a *Admin) noRelay() Finding {
-	return NewFinding("no_relay", "no relay is alive, so nothing is published", a.run("", "relay"))
-}
-
-func (a *Admin) checkRelays(relays []Relay) []Finding {
-	found := []Finding{}
-	if len(relays) == 0 {
-		found = append(found, a.noRelay())
-	}
-	for _, relay := range relays {
-		if relay.Stalled {
-			found = append(found, NewFinding("relay_stalled", "the broker confirms nothing to relay "+relay.ID,
-				a.run("read that relay's log, and with its settings run", "doctor")))
-		}
-	}
-	return append(found, a.checkMappings(relays)...)
-}
-
 func (a *Admin) problems(s *Status) []Finding {
 	found := append(a.checkRelays(s.Relays), checkSlots(s.Slots)...)
 	for _, held := range []struct {
@@ -59,10 +41,5 @@ func (a *Admin) problems(s *Status) []Finding {
 		report(c.Gaps, "parked_gap", "event", "waiting for an earlier one at consumer "+c.Name, "parked", "list", who)
 		report(c.SetAside, "set_aside", "record", "that consumer "+c.Name+" could not read as an event", "set-aside", "list", who)
 	}
-	for _, c := range s.Sagas {
-		which := "--definition=" + c.Definition
-		report(int64(c.Stuck), "saga_stuck", "saga", "of "+c.Definition+" stuck", "sagas", "list", "--status", "stuck", which)
-		report(int64(c.Overdue), "saga_overdue", "saga", "of "+c.Definition+" that no engine is advancing", "sagas", "list", which)
-	}
-	return found
+	return append(found, a.sagaFindings(s)...)
 }

@@ -116,3 +116,18 @@ func sampleSQL(table string, pages int) string {
 		 FROM %[1]s LIMIT 1) s,
 		LATERAL (SELECT * FROM %[1]s TABLESAMPLE SYSTEM (100 / s.weight) REPEATABLE (0)) t`, table, pages)
 }
+
+func (a *Admin) sagaFindings(s *Status) (found []Finding) {
+	for _, c := range s.Sagas {
+		which := "--definition=" + c.Definition
+		if c.Stuck > 0 {
+			found = append(found, NewFinding("saga_stuck", count(int64(c.Stuck), "saga")+" of "+c.Definition+" stuck",
+				a.run("", "sagas", "list", "--status", "stuck", which)))
+		}
+		if c.Overdue > 0 {
+			found = append(found, NewFinding("saga_overdue", count(int64(c.Overdue), "saga")+" of "+c.Definition+" that no engine is advancing",
+				a.run("", "sagas", "list", which)))
+		}
+	}
+	return found
+}

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -37,17 +36,6 @@ type Status struct {
 	SagasEstimated bool `json:"sagas_estimated"`
 }
 
-// Relay is a live replica.
-type Relay struct {
-	ID        string    `json:"id"`
-	StartedAt time.Time `json:"started_at"`
-	// Stalled means that its broker confirms nothing.
-	Stalled bool    `json:"stalled"`
-	Shards  []int16 `json:"shards"`
-	// Topics is its mapping of aggregate types to topics.
-	Topics map[string]string `json:"topics"`
-}
-
 // Status reads the status. It writes nothing. Its work is bounded, whatever the
 // number of events and sagas.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
@@ -77,11 +65,6 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	s.Problems = a.problems(&s)
 	s.Healthy = len(s.Problems) == 0
 	return s, nil
-}
-
-// Relays returns the live replicas.
-func (a *Admin) Relays(ctx context.Context) ([]Relay, error) {
-	return list[Relay](ctx, a, store.LiveRelays())
 }
 
 func (a *Admin) countHolds(ctx context.Context, s *Status) error {
