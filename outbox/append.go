@@ -27,7 +27,8 @@ var (
 
 // Outbox appends events. The zero value is ready to use.
 type Outbox struct {
-	// Schema holds inorder's tables. The default is "inorder".
+	// Schema holds inorder's tables. The default is "inorder", or in a transaction
+	// of a Service, that Service's.
 	Schema string
 	// MaxEventBytes limits payload and headers together. The default, 1,000,000,
 	// fits Kafka's default limit. Raise the topic's limit before this one.
@@ -46,6 +47,7 @@ func Append(ctx context.Context, tx pgx.Tx, event Event) (version int64, err err
 // if, and only if, tx commits. Until then, other transactions that append the
 // same version of the aggregate wait.
 func (o Outbox) Append(ctx context.Context, tx pgx.Tx, event Event) (version int64, err error) {
+	o = o.in(tx)
 	sql, args, err := o.statement(o.Traced(ctx, event))
 	if err != nil {
 		return 0, err
@@ -57,6 +59,7 @@ func (o Outbox) Append(ctx context.Context, tx pgx.Tx, event Event) (version int
 // AppendAll adds events to tx in one round trip, and returns their versions.
 // Events of one aggregate are numbered in the order given.
 func (o Outbox) AppendAll(ctx context.Context, tx pgx.Tx, events ...Event) ([]int64, error) {
+	o = o.in(tx)
 	// Taking aggregates in one order keeps two such calls from deadlocking.
 	order := make([]int, len(events))
 	for i := range order {
