@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/examples/saga-checkout/shop"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/saga"
@@ -60,7 +61,7 @@ func inventVisits(opts options) []visit {
 		case percent < 12:
 			v.Card = slowCard
 		case percent < 18:
-			v.cancelAfter = 500*time.Millisecond + upTo(random, time.Second)
+			v.cancelAfter = 500*time.Millisecond + stage.UpTo(random, time.Second)
 		case percent < 26:
 			v.Customer = shop.Fraudster
 		case percent < 29 && opts.chaos:

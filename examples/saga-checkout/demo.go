@@ -12,25 +12,25 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/examples/saga-checkout/shop"
 	"github.com/inorder/inorder/internal/retry"
-	"github.com/inorder/inorder/internal/testharness/tether"
 	"github.com/inorder/inorder/saga"
 )
 
 // A demo is the shop, open for business on a stage.
 type demo struct {
-	*stage
+	*stage.Stage
 	opts     options
 	shop     shop.Shop
 	sagas    *saga.Client
-	cast     cast
+	cast     *stage.Cast
 	visits   []visit
 	finished atomic.Int64
 }
 
 // runDemo returns nil only if the audit passes.
-func runDemo(ctx context.Context, s *stage, opts options) error {
+func runDemo(ctx context.Context, s *stage.Stage, opts options) error {
 	d, err := openShop(ctx, s, opts)
 	if err != nil {
 		return err
@@ -48,8 +48,8 @@ func (d *demo) tradeAndReport(ctx context.Context) error {
 	return d.report(ctx)
 }
 
-func openShop(ctx context.Context, s *stage, opts options) (*demo, error) {
-	pool, err := s.createSchema(ctx, s.name, shop.Tables)
+func openShop(ctx context.Context, s *stage.Stage, opts options) (*demo, error) {
+	pool, err := s.CreateSchema(ctx, s.Name, shop.Tables)
 	if err != nil {
 		return nil, err
 	}
@@ -58,13 +58,13 @@ func openShop(ctx context.Context, s *stage, opts options) (*demo, error) {
 			return nil, err
 		}
 	}
-	common := role{Run: s.name, DatabaseURL: s.databaseURL, Brokers: s.kafka.Brokers(), Source: opts.source}
-	d := &demo{stage: s, opts: opts, shop: common.shop(pool), visits: inventVisits(opts)}
-	if d.sagas, err = saga.NewClient(pool, s.name); err != nil {
+	common := role{Run: s.Name, DatabaseURL: s.DatabaseURL, Brokers: s.Kafka.Brokers(), Source: opts.source}
+	d := &demo{Stage: s, opts: opts, shop: common.shop(pool), visits: inventVisits(opts)}
+	if d.sagas, err = saga.NewClient(pool, s.Name); err != nil {
 		return nil, err
 	}
 	for _, topic := range d.shop.Topics() {
-		if err := s.createTopic(ctx, topic); err != nil {
+		if err := s.CreateTopic(ctx, topic); err != nil {
 			return nil, err
 		}
 	}
@@ -72,31 +72,21 @@ func openShop(ctx context.Context, s *stage, opts options) (*demo, error) {
 }
 
 func (d *demo) startCast(ctx context.Context, common role) (err error) {
-	var names []string
-	d.later(func(ctx context.Context) error { return d.deleteGroups(ctx, names) })
-	if d.cast.group, err = tether.NewGroup("demo", tether.Kill); err != nil {
+	if d.cast, err = d.NewCast(); err != nil {
 		return err
 	}
-	d.closeLater(d.cast.group)
-	port, err := d.cast.group.Port()
-	if err != nil {
+	if common.ProviderAddr, err = d.cast.Addr(); err != nil {
 		return err
 	}
-	common.ProviderAddr = fmt.Sprint("127.0.0.1:", port)
-	for _, r := range roles(common, d.opts) {
-		a := &actor{role: r}
-		if err := d.cast.start(a); err != nil {
-			return err
-		}
-		d.cast.actors, names = append(d.cast.actors, a), append(names, r.String())
+	if err := d.cast.Start(processes(common, d.opts)...); err != nil {
+		return err
 	}
-	d.printf("Processes   %s\n", strings.Join(names, " "))
-	return d.await(ctx, "the relays to share the work", func() (bool, error) { return shardsAreShared(ctx, d.shop.Pool) })
+	return d.cast.Await(ctx, "the relays to share the work", func() (bool, error) { return shardsAreShared(ctx, d.shop.Pool) })
 }
 
 // trade places the orders and does the killing, and returns once nothing is left in flight.
 func (d *demo) trade(ctx context.Context) error {
-	d.printf("\nRunning %d checkouts (seed %d)\n", d.opts.orders, d.opts.seed)
+	d.Printf("\nRunning %d checkouts (seed %d)\n", d.opts.orders, d.opts.seed)
 	began := time.Now()
 	group, trading := errgroup.WithContext(ctx)
 	killing, stopKilling := context.WithCancel(trading)
@@ -107,17 +97,17 @@ func (d *demo) trade(ctx context.Context) error {
 	})
 	group.Go(func() error {
 		if d.opts.chaos {
-			return d.cast.killAtRandom(killing, rand.New(rand.NewPCG(d.opts.seed, 1)))
+			return d.cast.KillAtRandom(killing, rand.New(rand.NewPCG(d.opts.seed, 1)))
 		}
-		return d.cast.watch(killing, func(a *actor) {
-			d.printf("%6.1fs  SIGKILL %s, between Kafka's ack and saving it. The others take over when its lease ends.\n",
-				time.Since(began).Seconds(), a)
+		return d.cast.Watch(killing, func(name string) {
+			d.Printf("%6.1fs  SIGKILL %s, between Kafka's ack and saving it. The others take over when its lease ends.\n",
+				time.Since(began).Seconds(), name)
 		})
 	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if len(d.cast.kills()) == 0 {
+	if len(d.cast.Kills()) == 0 {
 		return errors.New("no process was killed, so there is nothing to show; place more orders")
 	}
 	return d.settle(ctx)
@@ -143,13 +133,13 @@ func (d *demo) showProgress(ctx context.Context, began time.Time) error {
 		if finished == d.opts.orders || time.Since(shown) >= every {
 			shown = time.Now()
 			bar := width * finished / d.opts.orders
-			d.printf("%6.1fs  %s%s %5d running %5d completed %5d compensated\n", time.Since(began).Seconds(),
+			d.Printf("%6.1fs  %s%s %5d running %5d completed %5d compensated\n", time.Since(began).Seconds(),
 				strings.Repeat("█", bar), strings.Repeat("░", width-bar), started-finished, completed, compensated)
 		}
 		if finished == d.opts.orders {
 			return nil
-		} else if time.Since(moved) > patience {
-			return fmt.Errorf("no checkout has ended for %v", patience)
+		} else if time.Since(moved) > stage.Patience {
+			return fmt.Errorf("no checkout has ended for %v", stage.Patience)
 		}
 	}
 	return ctx.Err()
@@ -157,37 +147,18 @@ func (d *demo) showProgress(ctx context.Context, began time.Time) error {
 
 // settle waits until the relays have published everything, and the consumers have read it, duplicates included.
 func (d *demo) settle(ctx context.Context) error {
-	err := d.await(ctx, "the relays to publish everything", func() (bool, error) { return outboxIsDrained(ctx, d.shop.Pool) })
+	err := d.cast.Await(ctx, "the relays to publish everything", func() (bool, error) { return outboxIsDrained(ctx, d.shop.Pool) })
 	topics := d.shop.Topics()
 	for group, topic := range map[string]string{"books": shop.OrderType, "warehouse": "warehouse.commands", "orders": "saga.replies"} {
 		if err == nil {
-			err = d.await(ctx, group+" to catch up", func() (bool, error) { return d.hasRead(ctx, d.shop.Prefix+group, topics[topic]) })
+			err = d.cast.Await(ctx, group+" to catch up", func() (bool, error) { return d.HasRead(ctx, d.shop.Prefix+group, topics[topic]) })
 		}
 	}
 	if err != nil {
 		return err
 	}
 	// The warehouse may only now have answered a command that its saga gave up on.
-	return d.await(ctx, "the last replies", func() (bool, error) { return outboxIsDrained(ctx, d.shop.Pool) })
-}
-
-// await is [await], cut short by a process that dies unplanned.
-func (d *demo) await(ctx context.Context, what string, done func() (bool, error)) error {
-	return await(ctx, what, func() (bool, error) {
-		if _, err := d.cast.check(); err != nil {
-			return false, err
-		}
-		return done()
-	})
-}
-
-func await(ctx context.Context, what string, done func() (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err := tether.Poll(ctx, done); err != nil {
-		return fmt.Errorf("wait for %s: %w", what, err)
-	}
-	return nil
+	return d.cast.Await(ctx, "the last replies", func() (bool, error) { return outboxIsDrained(ctx, d.shop.Pool) })
 }
 
 func shardsAreShared(ctx context.Context, pool *pgxpool.Pool) (shared bool, err error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/examples/saga-checkout/shop"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga"
@@ -16,7 +17,7 @@ import (
 
 func tradeAndPass(t *testing.T, opts options) (*demo, evidence) {
 	t.Helper()
-	d, err := openShop(t.Context(), openStage(t, opts), opts)
+	d, err := openShop(t.Context(), openStage(t), opts)
 	must(t, err)
 	must(t, d.trade(t.Context()))
 	must(t, d.report(t.Context()))
@@ -25,10 +26,10 @@ func tradeAndPass(t *testing.T, opts options) (*demo, evidence) {
 	return d, e
 }
 
-func failed(findings []finding) (subjects []string) {
+func failed(findings []stage.Finding) (subjects []string) {
 	for _, f := range findings {
-		if !f.ok {
-			subjects = append(subjects, f.subject)
+		if !f.OK {
+			subjects = append(subjects, f.Subject)
 		}
 	}
 	return subjects
@@ -98,12 +99,12 @@ func TestAuditFailsOnTamperedData(t *testing.T) {
 		for name, value := range event.Metadata() {
 			record.Headers = append(record.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
 		}
-		client, err := kgo.NewClient(kgo.SeedBrokers(d.kafka.Brokers()...))
+		client, err := kgo.NewClient(kgo.SeedBrokers(d.Kafka.Brokers()...))
 		must(t, err)
 		defer client.Close()
 		must(t, client.ProduceSync(t.Context(), record).FirstErr())
-		if err := d.report(t.Context()); !errors.Is(err, errAuditFailed) {
-			t.Errorf("report: %v, want %v", err, errAuditFailed)
+		if err := d.report(t.Context()); !errors.Is(err, stage.ErrAuditFailed) {
+			t.Errorf("report: %v, want %v", err, stage.ErrAuditFailed)
 		}
 	})
 }
@@ -112,7 +113,7 @@ func TestCheckoutsEndBalancedWhileProcessesAreKilled(t *testing.T) {
 	t.Parallel()
 	d, e := tradeAndPass(t, options{chaos: true, orders: 120, seed: 1})
 	for _, service := range []string{"relay", "orders", "warehouse"} {
-		if d.cast.kills()[service] == 0 {
+		if d.cast.Kills()[service] == 0 {
 			t.Errorf("no %s process was killed", service)
 		}
 	}

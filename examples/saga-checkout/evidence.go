@@ -58,7 +58,7 @@ func (d *demo) gather(ctx context.Context) (e evidence, err error) {
 		if e.committed[name], err = queryEvents(ctx, pool, name, `SELECT aggregate_id, version, id FROM events WHERE aggregate_type = $1`, name); err != nil {
 			return e, err
 		}
-		if e.published[name], err = d.readTopic(ctx, topic); err != nil {
+		if e.published[name], err = d.ReadTopic(ctx, topic); err != nil {
 			return e, err
 		}
 	}

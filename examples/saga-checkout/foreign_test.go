@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/relay"
@@ -27,8 +28,8 @@ func TestParticipantOnAnotherClientCompletesRefusesAndUndoes(t *testing.T) {
 		Regretted      bool
 	}
 	const opening = 1<<53 + 1001 // Too large for a float64 to hold.
-	s := openStage(t, options{})
-	b := &bank{name: s.name + ".bank", balance: opening, outcomes: map[string]*bankOutcome{}, replies: map[string]int{}}
+	s := openStage(t)
+	b := &bank{name: s.Name + ".bank", balance: opening, outcomes: map[string]*bankOutcome{}, replies: map[string]int{}}
 	request := func(t transfer) amount { return amount{t.Cents} }
 	definition := saga.Define("transfer.v1",
 		saga.Remote[transfer]{
@@ -43,37 +44,36 @@ func TestParticipantOnAnotherClientCompletesRefusesAndUndoes(t *testing.T) {
 		},
 	)
 
-	pool, err := s.createSchema(t.Context(), s.name, "")
+	pool, err := s.CreateSchema(t.Context(), s.Name, "")
 	must(t, err)
-	engine, err := saga.NewEngine(pool, saga.Config{Schema: s.name, ReplyTopic: s.name + ".replies", Logger: quiet}, definition)
+	engine, err := saga.NewEngine(pool, saga.Config{Schema: s.Name, ReplyTopic: s.Name + ".replies", Logger: quiet}, definition)
 	must(t, err)
-	must(t, s.createTopic(t.Context(), b.name+".commands"))
-	must(t, s.createTopic(t.Context(), engine.ReplyTopic()))
-	s.later(func(ctx context.Context) error { return s.deleteGroups(ctx, nil) })
+	must(t, s.CreateTopic(t.Context(), b.name+".commands"))
+	must(t, s.CreateTopic(t.Context(), engine.ReplyTopic()))
 
-	config := kafka.Config{Brokers: s.kafka.Brokers()}
+	config := kafka.Config{Brokers: s.Kafka.Brokers()}
 	publisher, err := kafka.NewPublisher(config)
 	must(t, err)
-	s.closeLater(publisher)
-	subscriber, err := kafka.NewSubscriber(config, s.name+".sagas")
+	s.CloseLater(publisher)
+	subscriber, err := kafka.NewSubscriber(config, s.Name+".sagas")
 	must(t, err)
-	s.closeLater(subscriber)
-	r, err := relay.New(pool, publisher, relay.Config{Schema: s.name, Logger: quiet})
+	s.CloseLater(subscriber)
+	r, err := relay.New(pool, publisher, relay.Config{Schema: s.Name, Logger: quiet})
 	must(t, err)
-	replies, err := consumer.New(pool, consumer.Config{Name: "sagas", Schema: s.name})
+	replies, err := consumer.New(pool, consumer.Config{Name: "sagas", Schema: s.Name})
 	must(t, err)
 	engine.HandleReplies(replies)
 	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
 	must(t, err)
 	replies.AddTo(router, engine.ReplyTopic(), subscriber)
 
-	ctx, stop := context.WithTimeout(t.Context(), patience)
+	ctx, stop := context.WithTimeout(t.Context(), stage.Patience)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, run := range []func(context.Context) error{r.Run, engine.Run, router.Run} {
 		group.Go(func() error { return run(ctx) })
 	}
-	group.Go(func() error { return b.serve(ctx, s.kafka.Brokers(), 2) })
+	group.Go(func() error { return b.serve(ctx, s.Kafka.Brokers(), 2) })
 
 	type result struct {
 		Status  saga.Status
@@ -104,11 +104,11 @@ func TestParticipantOnAnotherClientCompletesRefusesAndUndoes(t *testing.T) {
 	}
 
 	testharness.Eventually(t, "each of four replies to be sent twice and read", func() bool {
-		sent := len(s.kafka.Records(t, engine.ReplyTopic()))
-		read, err := s.hasRead(ctx, s.name+".sagas", engine.ReplyTopic())
+		sent := len(s.Kafka.Records(t, engine.ReplyTopic()))
+		read, err := s.HasRead(ctx, s.Name+".sagas", engine.ReplyTopic())
 		return sent >= 8 && read && err == nil
 	})
-	held, err := consumer.Operator{Pool: pool, Schema: s.name}.Counts(ctx)
+	held, err := consumer.Operator{Pool: pool, Schema: s.Name}.Counts(ctx)
 	if err != nil || len(held) > 0 {
 		t.Errorf("replies that were parked or set aside: %+v, %v", held, err)
 	}

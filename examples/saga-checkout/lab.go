@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/kafka"
 )
@@ -28,8 +29,8 @@ type trial struct {
 }
 
 // runLab returns an error if inorder loses, reorders or invents an event in any run.
-func runLab(ctx context.Context, s *stage, opts options) error {
-	s.printf(`
+func runLab(ctx context.Context, s *stage.Stage, opts options) error {
+	s.Printf(`
 Each run commits %d orders, one event each, for %d customers whose events must stay in order.
 Each design runs %d times, with the same orders and the same crashes (seed %d):
 
@@ -47,7 +48,7 @@ waiting. For SIGKILL of real processes, run -chaos.
 		return err
 	}
 	const row = "%-20s %14s %14s %14s %16s %15s\n"
-	s.printf(row, "median (worst run)", "lost", "duplicated", "reordered", "writer crashes", "relay crashes")
+	s.Printf(row, "median (worst run)", "lost", "duplicated", "reordered", "writer crashes", "relay crashes")
 	for _, design := range designs {
 		trials, err := measure(ctx, s, benches, design, opts)
 		if err != nil {
@@ -57,7 +58,7 @@ waiting. For SIGKILL of real processes, run -chaos.
 			median, worst := summarize(trials, count)
 			return fmt.Sprintf("%g (%d)", median, worst)
 		}
-		s.printf(row, design.name,
+		s.Printf(row, design.name,
 			cell(func(t trial) int { return t.Lost }), cell(func(t trial) int { return t.Duplicated }),
 			cell(func(t trial) int { return t.Reordered }),
 			cell(func(t trial) int { return t.writerCrashes }), cell(func(t trial) int { return t.relayCrashes }))
@@ -65,7 +66,7 @@ waiting. For SIGKILL of real processes, run -chaos.
 			return errors.New(design.name + " broke its promises")
 		}
 	}
-	s.printf(`
+	s.Printf(`
 Counts are of events, read back from Kafka. A reordered one first appears after a later one of its customer.
 A crashed relay's successor repeats all that was not yet recorded. inorder records in bulk, so it repeats more;
 its consumer absorbs the repeats.
@@ -73,16 +74,16 @@ its consumer absorbs the repeats.
 	return nil
 }
 
-func setUpBenches(ctx context.Context, s *stage, count int) (benches []*bench, err error) {
-	config := kafka.Config{Brokers: s.kafka.Brokers()}
+func setUpBenches(ctx context.Context, s *stage.Stage, count int) (benches []*bench, err error) {
+	config := kafka.Config{Brokers: s.Kafka.Brokers()}
 	publisher, err := kafka.NewPublisher(config)
 	if err != nil {
 		return nil, err
 	}
-	s.closeLater(publisher)
+	s.CloseLater(publisher)
 	for i := range count {
-		b := &bench{databaseURL: s.databaseURL, schema: fmt.Sprint(s.name, "_", i), kafka: config, publisher: publisher}
-		if b.pool, err = s.createSchema(ctx, b.schema, benchTables); err != nil {
+		b := &bench{databaseURL: s.DatabaseURL, schema: fmt.Sprint(s.Name, "_", i), kafka: config, publisher: publisher}
+		if b.pool, err = s.CreateSchema(ctx, b.schema, benchTables); err != nil {
 			return nil, err
 		}
 		benches = append(benches, b)
@@ -91,9 +92,9 @@ func setUpBenches(ctx context.Context, s *stage, count int) (benches []*bench, e
 }
 
 // measure runs a design so many times, and compares what each run committed with what is in the topic.
-func measure(ctx context.Context, s *stage, benches []*bench, design design, opts options) ([]trial, error) {
-	topic := s.name + "." + strings.ReplaceAll(design.name, " ", "-")
-	if err := s.createTopic(ctx, topic); err != nil {
+func measure(ctx context.Context, s *stage.Stage, benches []*bench, design design, opts options) ([]trial, error) {
+	topic := s.Name + "." + strings.ReplaceAll(design.name, " ", "-")
+	if err := s.CreateTopic(ctx, topic); err != nil {
 		return nil, err
 	}
 	trials, histories := make([]trial, opts.runs), make([]inordertest.History, opts.runs)
@@ -113,7 +114,7 @@ func measure(ctx context.Context, s *stage, benches []*bench, design design, opt
 		return nil, err
 	}
 
-	published, err := s.readTopic(ctx, topic)
+	published, err := s.ReadTopic(ctx, topic)
 	for _, event := range published {
 		var run int
 		_, malformed := fmt.Sscanf(event.Aggregate.ID, "run-%d", &run)

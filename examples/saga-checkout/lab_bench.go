@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
@@ -146,7 +147,7 @@ func (b *bench) withRelays(ctx context.Context, use func(context.Context) error)
 }
 
 func (b *bench) await(ctx context.Context, what string, done func(context.Context, *bench) (bool, error)) error {
-	return await(ctx, what, func() (bool, error) {
+	return stage.Await(ctx, what, func() (bool, error) {
 		if done == nil {
 			return true, nil
 		}

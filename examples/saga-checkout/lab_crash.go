@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
 )
@@ -51,7 +52,7 @@ func (b *bench) keepRelayRunning(ctx context.Context) (err error) {
 }
 
 func (m *mortal) live(ctx context.Context) error {
-	config, err := poolConfig(m.bench.databaseURL, m.bench.schema, 1)
+	config, err := stage.PoolConfig(m.bench.databaseURL, m.bench.schema, 1)
 	if err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (m *mortal) DialContext(ctx context.Context, network, addr string) (net.Con
 	if m.isDead() {
 		return nil, errCrashed
 	}
-	socket, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, addr)
+	socket, err := (&net.Dialer{Timeout: stage.ConnectTimeout}).DialContext(ctx, network, addr)
 	if err != nil {
 		return nil, err
 	}

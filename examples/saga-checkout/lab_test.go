@@ -9,7 +9,7 @@ import (
 func TestLabMeasuresWhatEachDesignLoses(t *testing.T) {
 	t.Parallel()
 	opts := options{orders: 100, runs: 4, seed: 1}
-	s := openStage(t, opts)
+	s := openStage(t)
 	benches, err := setUpBenches(t.Context(), s, 2)
 	must(t, err)
 	for _, design := range designs {
@@ -42,9 +42,9 @@ func TestLabMeasuresWhatEachDesignLoses(t *testing.T) {
 func TestLabPrintsARowForEachDesign(t *testing.T) {
 	t.Parallel()
 	opts := options{orders: 50, runs: 1, seed: 2}
-	s := openStage(t, opts)
+	s := openStage(t)
 	var out strings.Builder
-	s.out = &out
+	s.Out = &out
 	must(t, runLab(t.Context(), s, opts))
 	rows := regexp.MustCompile(`(?m)^dual write +[1-9].*\nSKIP LOCKED outbox +0 \(0\) .*\ninorder +0 \(0\) +\d+ \(\d+\) +0 \(0\) `)
 	if !rows.MatchString(out.String()) {

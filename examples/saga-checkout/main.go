@@ -10,49 +10,44 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/relay"
 )
 
 type options struct {
-	databaseURL, brokers string
-	realKafka            bool
-	chaos, lab, ui       bool
-	orders, runs         int
-	seed                 uint64
-	source               relay.Source
+	servers        stage.Servers
+	chaos, lab, ui bool
+	orders, runs   int
+	seed           uint64
+	source         relay.Source
 }
 
 func main() {
-	playRoleIfChild()
-	opts, err := parseOptions(os.Args[1:])
-	if err == nil {
-		signal.Ignore(syscall.SIGPIPE) // A closed pager must not prevent the clean-up.
-		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-		err = run(ctx, os.Stdout, opts)
-		stop()
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "saga-checkout:", err)
-		os.Exit(1)
-	}
+	stage.PlayRoleIfChild(role.play)
+	stage.Main("saga-checkout", func(ctx context.Context) error {
+		opts, err := parseOptions(os.Args[1:])
+		if err != nil {
+			return err
+		}
+		return stage.Run(ctx, os.Stdout, opts.servers, func(s *stage.Stage) error {
+			if opts.lab {
+				return runLab(ctx, s, opts)
+			}
+			return runDemo(ctx, s, opts)
+		})
+	})
 }
 
 func parseOptions(args []string) (options, error) {
-	opts := options{
-		databaseURL: strings.TrimSpace(os.Getenv("DATABASE_URL")),
-		brokers:     strings.TrimSpace(os.Getenv("KAFKA_BROKERS")),
-	}
+	opts := options{servers: stage.ServersFromEnv()}
 	flags := flag.NewFlagSet("saga-checkout", flag.ExitOnError)
 	flags.BoolVar(&opts.chaos, "chaos", false, "add timeouts, and kill engines, relays and participants at random")
 	flags.BoolVar(&opts.lab, "lab", false, "compare a dual write, a SKIP LOCKED outbox and inorder under crashes")
 	flags.BoolVar(&opts.ui, "ui", false, "serve the operator's page, and keep checkouts coming after the audit until interrupted")
-	flags.BoolVar(&opts.realKafka, "real-kafka", false, "start Apache Kafka, even if KAFKA_BROKERS is set (needs Java and Maven)")
+	flags.BoolVar(&opts.servers.RealKafka, "real-kafka", false, "start Apache Kafka, even if KAFKA_BROKERS is set (needs Java and Maven)")
 	flags.IntVar(&opts.orders, "orders", 0, "how many orders to place (default 200, or 2000 with -chaos)")
 	flags.IntVar(&opts.runs, "runs", 30, "how many times the lab runs each design")
 	flags.Uint64Var(&opts.seed, "seed", 1, "chooses the orders, the kills and the crashes")
@@ -81,22 +76,4 @@ func parseOptions(args []string) (options, error) {
 		return opts, errors.New("-runs must be from 1 to 100")
 	}
 	return opts, nil
-}
-
-func run(ctx context.Context, out io.Writer, opts options) error {
-	stage := newStage(out)
-	err := stage.open(ctx, opts)
-	switch {
-	case err != nil:
-	case opts.lab:
-		err = runLab(ctx, stage, opts)
-	default:
-		err = runDemo(ctx, stage, opts)
-	}
-	if errors.Is(err, errClosingTime) {
-		err = nil
-	} else if ctx.Err() != nil {
-		err = errors.New("interrupted")
-	}
-	return errors.Join(err, stage.close())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/internal/testharness/tether"
@@ -22,7 +23,7 @@ import (
 const asCommand = "INORDER_DEMO_AS_COMMAND"
 
 func TestMain(m *testing.M) {
-	playRoleIfChild()
+	stage.PlayRoleIfChild(role.play)
 	if os.Getenv(asCommand) != "" {
 		main()
 		return
@@ -31,19 +32,19 @@ func TestMain(m *testing.M) {
 }
 
 // openStage returns a stage on the shared servers, and checks at the end that closing it left nothing on them.
-func openStage(t *testing.T, opts options) *stage {
+func openStage(t *testing.T) *stage.Stage {
 	t.Helper()
-	opts.databaseURL, opts.brokers = testharness.PostgresURL(t), strings.Join(testharness.Kafka(t).Brokers(), ",")
-	s := newStage(t.Output())
+	servers := stage.Servers{DatabaseURL: testharness.PostgresURL(t), Brokers: strings.Join(testharness.Kafka(t).Brokers(), ",")}
+	s := stage.New(t.Output())
 	t.Cleanup(func() {
-		if err := s.close(); err != nil {
+		if err := s.Close(); err != nil {
 			t.Errorf("close the stage: %v", err)
 		}
-		if left := leftOnServers(t, s.name); len(left) > 0 {
+		if left := leftOnServers(t, s.Name); len(left) > 0 {
 			t.Errorf("left behind: %v", left)
 		}
 	})
-	if err := s.open(t.Context(), opts); err != nil {
+	if err := s.Open(t.Context(), servers); err != nil {
 		t.Fatal(err)
 	}
 	return s
@@ -92,7 +93,7 @@ func startCommand(t *testing.T, databaseURL, brokers string, args ...string) (_ 
 
 func expectExit(t *testing.T, command *testharness.Child, tmp string, wantCode int, wantOutput string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*stage.Patience)
 	defer cancel()
 	code, err := command.Wait(ctx)
 	must(t, err)
@@ -119,7 +120,7 @@ func TestInterruptLeavesTheUsersServersAsTheyWere(t *testing.T) {
 	broker := testharness.Kafka(t).Brokers()[0]
 
 	command, tmp := startCommand(t, " "+db.URL+"\r\n", " "+broker+", "+broker+",\r\n")
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), stage.Patience)
 	defer cancel()
 	must(t, command.AwaitOutput(ctx, "SIGKILL"))
 	_, name, _ := strings.Cut(command.Output(), "in schemas ")

@@ -1,18 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/inorder/inorder/saga"
 )
-
-var errAuditFailed = errors.New("the audit failed")
 
 // report prints one order's timeline, why orders turned back, and the audit.
 func (d *demo) report(ctx context.Context) error {
@@ -33,23 +27,12 @@ func (d *demo) report(ctx context.Context) error {
 			causes[cause.String()]++
 		}
 	}
-	d.showCounts("Why checkouts turned back", causes)
+	d.ShowCounts("Why checkouts turned back", causes)
 	if d.opts.chaos {
-		d.showCounts("Processes killed", d.cast.kills())
+		d.ShowCounts("Processes killed", d.cast.Kills())
 	}
 
-	d.printf("\nAudit, read back from Kafka and the services' tables\n")
-	for _, f := range e.audit(d.visits) {
-		mark := "ok"
-		if !f.ok {
-			mark, err = "FAIL", errAuditFailed
-		}
-		d.printf("  %4s  %-9s %s\n", mark, f.subject, f.detail)
-	}
-	if err == nil {
-		d.printf("\nThe audit passed.\n")
-	}
-	return err
+	return d.ShowAudit("Audit, read back from Kafka and the services' tables", e.audit(d.visits))
 }
 
 // mostEventful picks the order with the most to show, which is one that was cancelled after it was paid for.
@@ -70,28 +53,12 @@ func (d *demo) mostEventful(e evidence) string {
 }
 
 func (d *demo) showTimeline(ctx context.Context, info saga.Info) error {
-	history, err := d.sagas.History(ctx, info.ID)
-	if err != nil {
+	if err := d.ShowTimeline(ctx, d.sagas, info); err != nil {
 		return err
 	}
-	d.printf("\nTimeline of %s (%s)\n", info.ID, info.Status)
-	for _, entry := range history {
-		if entry.Event != saga.StepStarted { // Each is followed by how the step ended.
-			d.printf("%6.2fs  %s\n", entry.At.Sub(info.StartedAt).Seconds(), entry)
-		}
-	}
 	var events []string
-	err = d.shop.Pool.QueryRow(ctx, `SELECT ARRAY(SELECT version || ' ' || event FROM journal WHERE order_id = $1 ORDER BY line)`,
+	err := d.shop.Pool.QueryRow(ctx, `SELECT ARRAY(SELECT version || ' ' || event FROM journal WHERE order_id = $1 ORDER BY line)`,
 		info.ID).Scan(&events)
-	d.printf("  Its events, as the books got them: %s\n", strings.Join(events, ", "))
+	d.Printf("  Its events, as the books got them: %s\n", strings.Join(events, ", "))
 	return err
-}
-
-func (d *demo) showCounts(title string, counts map[string]int) {
-	var lines strings.Builder
-	commonestFirst := func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) }
-	for _, what := range slices.SortedFunc(maps.Keys(counts), commonestFirst) {
-		fmt.Fprintf(&lines, "%6d  %s\n", counts[what], what)
-	}
-	d.printf("\n%s\n%s", title, &lines)
 }

@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/examples/saga-checkout/shop"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
@@ -16,8 +16,7 @@ import (
 	"github.com/inorder/inorder/relay"
 )
 
-// roleVariable makes this program one of the demo's child processes. Its value is a role, as JSON.
-const roleVariable = "INORDER_DEMO_ROLE"
+const relays = 3
 
 // A role tells a child process which service to run, and where.
 type role struct {
@@ -35,19 +34,30 @@ type role struct {
 
 func (r role) String() string { return fmt.Sprintf("%s-%d", r.Service, r.Replica) }
 
-// playRoleIfChild returns only in the parent. A child runs until it is killed.
-func playRoleIfChild() {
-	value, isChild := os.LookupEnv(roleVariable)
-	if !isChild {
-		return
+// processes returns the processes to run. Under chaos, engines and participants have replicas too.
+func processes(common role, opts options) (all []stage.Process) {
+	add := func(service string, replicas int) {
+		for replica := range replicas {
+			r := common
+			r.Service, r.Replica = service, replica+1
+			if !opts.chaos && r.String() == "relay-2" {
+				r.DieFrom = orderID(opts.orders / 2)
+			}
+			// The payment provider is somebody else's.
+			all = append(all, stage.Process{Name: r.String(), Service: service, Role: r, Spared: service == "provider", Doomed: r.DieFrom != ""})
+		}
 	}
-	var r role
-	err := json.Unmarshal([]byte(value), &r)
-	if err == nil {
-		err = r.play(context.Background())
+	replicas := 1
+	if opts.chaos {
+		replicas = 2
 	}
-	fmt.Fprintln(os.Stderr, r, "stopped:", err)
-	os.Exit(1)
+	add("relay", relays)
+	add("orders", replicas)
+	add("warehouse", replicas)
+	add("fraud-desk", 1)
+	add("books", 1)
+	add("provider", 1)
+	return all
 }
 
 func (r role) shop(pool *pgxpool.Pool) shop.Shop {
@@ -65,7 +75,7 @@ func (r role) shop(pool *pgxpool.Pool) shop.Shop {
 }
 
 func (r role) play(ctx context.Context) error {
-	config, err := poolConfig(r.DatabaseURL, r.Run, 4)
+	config, err := stage.PoolConfig(r.DatabaseURL, r.Run, 4)
 	if err != nil {
 		return err
 	}

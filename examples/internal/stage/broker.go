@@ -1,4 +1,4 @@
-package main
+package stage
 
 import (
 	"cmp"
@@ -17,10 +17,10 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-// readTopic returns the events in a topic, each partition's in order.
-func (s *stage) readTopic(ctx context.Context, topic string) (events []outbox.Event, err error) {
+// ReadTopic returns the events in a topic, each partition's in order.
+func (s *Stage) ReadTopic(ctx context.Context, topic string) (events []outbox.Event, err error) {
 	var malformed error
-	err = s.kafka.ReadTopic(ctx, topic, func(record *kgo.Record) {
+	err = s.Kafka.ReadTopic(ctx, topic, func(record *kgo.Record) {
 		msg := message.NewMessage("", record.Value)
 		for _, header := range record.Headers {
 			if header.Key == outbox.HeaderID {
@@ -39,13 +39,13 @@ func (s *stage) readTopic(ctx context.Context, topic string) (events []outbox.Ev
 }
 
 // groups returns the run's consumer groups.
-func (s *stage) groups(ctx context.Context) ([]string, error) {
+func (s *Stage) groups(ctx context.Context) ([]string, error) {
 	listed, err := s.admin.ListGroups(ctx)
-	return slices.DeleteFunc(listed.Groups(), func(group string) bool { return !strings.HasPrefix(group, s.name+".") }), err
+	return slices.DeleteFunc(listed.Groups(), func(group string) bool { return !strings.HasPrefix(group, s.Name) }), err
 }
 
-// hasRead reports whether a group has acked every record of a topic, duplicates included.
-func (s *stage) hasRead(ctx context.Context, group, topic string) (bool, error) {
+// HasRead reports whether a group has acked every record of a topic, duplicates included.
+func (s *Stage) HasRead(ctx context.Context, group, topic string) (bool, error) {
 	ends, err := s.admin.ListEndOffsets(ctx, topic)
 	if err := errors.Join(err, ends.Error()); err != nil {
 		return false, err
@@ -63,7 +63,7 @@ func (s *stage) hasRead(ctx context.Context, group, topic string) (bool, error) 
 }
 
 // deleteTopic waits for the topic to go, since brokers learn of that only after the controller has answered.
-func (s *stage) deleteTopic(ctx context.Context, topic string) error {
+func (s *Stage) deleteTopic(ctx context.Context, topic string) error {
 	_, err := s.admin.DeleteTopic(ctx, topic)
 	if err == nil {
 		err = tether.Poll(ctx, func() (bool, error) {
@@ -78,11 +78,11 @@ func (s *stage) deleteTopic(ctx context.Context, topic string) error {
 }
 
 // deleteGroups deletes the run's consumer groups. Killed members never left theirs, so it evicts them first.
-func (s *stage) deleteGroups(ctx context.Context, members []string) error {
+func (s *Stage) deleteGroups(ctx context.Context) error {
 	err := tether.Poll(ctx, func() (bool, error) {
 		groups, err := s.groups(ctx)
 		for _, group := range groups {
-			_, _ = s.admin.LeaveGroup(ctx, kadm.LeaveGroup(group).InstanceIDs(members...)) // Failing that, they time out.
+			_, _ = s.admin.LeaveGroup(ctx, kadm.LeaveGroup(group).InstanceIDs(s.members...)) // Failing that, they time out.
 			if _, err := s.admin.DeleteGroup(ctx, group); err != nil && !errors.Is(err, kerr.NonEmptyGroup) && !errors.Is(err, kerr.GroupIDNotFound) {
 				return false, err
 			}
@@ -90,7 +90,7 @@ func (s *stage) deleteGroups(ctx context.Context, members []string) error {
 		return len(groups) == 0, err
 	})
 	if err != nil {
-		return fmt.Errorf("delete consumer groups %s.*: %w", s.name, err)
+		return fmt.Errorf("delete consumer groups %s*: %w", s.Name, err)
 	}
 	return nil
 }
