@@ -74,5 +74,6 @@ func (r Remote[S]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(!undoable || undo.Request != nil && undo.Command != "", r.Name, "Undo needs a command and a request")
 	c.need(!undoable || undo.Participant == do.Participant, r.Name, "Undo must go to the same participant as Do, or it could overtake it")
 	step := flow.Step{Name: r.Name, Kind: flow.Remote, Undoable: undoable, Timeout: cmp.Or(r.Timeout, 5*time.Minute)}
+	step.Participant, step.Command, step.UndoCommand = do.Participant, do.Command, undo.Command
 	return add(c, step, r.When, r.Retry, engine.Code{Do: do, Undo: undo})
 }

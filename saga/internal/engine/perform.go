@@ -91,7 +91,11 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 				return err
 			}
 		}
-		t.saga.Fork(f, items)
+		branches := make([]*flow.Branch, len(items))
+		for i, item := range items {
+			branches[i] = &flow.Branch{Item: item}
+		}
+		t.saga.Fork(f, branches)
 	}
 	return nil
 }

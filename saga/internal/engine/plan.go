@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"strings"
 	"time"
@@ -66,31 +65,10 @@ func (m *MalformedError) Error() string { return m.Err.Error() }
 // NewPlan returns the plan of steps, which must be valid.
 func NewPlan(name string, steps []*flow.Step, code map[string]Code, types Types) *Plan {
 	p := &Plan{Name: name, Steps: steps, Code: code, Types: types}
-	p.Outline = strings.Join(p.outline(steps, ""), "\n")
+	p.Outline = strings.Join(flow.Lines(steps), "\n")
 	hash := sha256.Sum256([]byte(p.Outline))
 	p.Shape = int64(binary.BigEndian.Uint64(hash[:]) >> 1)
 	return p
-}
-
-func (p *Plan) outline(steps []*flow.Step, path string) (lines []string) {
-	for _, step := range steps {
-		code := p.Code[step.Name]
-		line := fmt.Sprintf("%s%s: %s", path, step.Name, step.Kind)
-		if step.Signal != "" {
-			line += ` signal "` + step.Signal + `"` // saga_post looks for this.
-		}
-		if step.Kind == flow.Remote {
-			line += " " + code.Do.Participant + " " + code.Do.Command
-		}
-		if step.Undoable {
-			line += strings.TrimRight(", undo "+code.Undo.Command, " ")
-		}
-		lines = append(lines, line)
-		for i, branch := range step.Branches {
-			lines = append(lines, p.outline(branch, fmt.Sprintf("%s%s/%d/", path, step.Name, i+1))...)
-		}
-	}
-	return lines
 }
 
 // Clone returns a plan whose Code can be changed without touching p.

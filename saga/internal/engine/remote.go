@@ -25,7 +25,7 @@ func (t *turn) send(ctx context.Context, f *flow.Frame, action Action) (err erro
 		ReplyTo: t.ReplyTopic, Undoes: t.saga.Undoes(f), Body: body,
 	}
 	// Only what the saga may give up on expires. The rest is wanted however late.
-	if !f.Undoing && !t.saga.Committed {
+	if t.saga.MayGiveUp(f) {
 		command.ExpiresAt = t.saga.Now.Add(f.Step.Timeout).UTC()
 	}
 	event, err := command.Event(action.Participant, action.Command)

@@ -14,23 +14,36 @@ const (
 	Result Subject = "result"
 	Signal Subject = "signal"
 	Cancel Subject = "cancel"
+	// Undo is a parent's Cancel, which a completed child obeys too.
+	Undo   Subject = "undo"
 	Resume Subject = "resume"
+	// Resolve says that an operator has done a stuck step, or its undo, by hand.
+	Resolve Subject = "resolve"
+	// Terminate stops the saga where it stands. Nothing more is done or undone.
+	Terminate Subject = "terminate"
 )
 
 // Message is news from outside the saga's transaction. Posting one takes no
 // definition, so any process can.
 type Message struct {
 	Subject Subject `json:"subject"`
-	// Name is a reply's command id, a result's step address, or a signal's name.
+	// Name is a signal's name, the command id of a Reply or an Undo, or the step
+	// address of a Result or a Resolve.
 	Name string `json:"name,omitempty"`
+	// ID is a signal's, and To its address.
+	ID string   `json:"id,omitempty"`
+	To []string `json:"to,omitempty"`
+	// By is who sent it.
+	By string `json:"by,omitempty"`
 	// Call and Undo say which call a result is of.
 	Call int  `json:"call,omitempty"`
 	Undo bool `json:"undo,omitempty"`
 	// Outcome is Done, Refused, Failed, TimedOut, or Skipped for an undo with nothing to undo.
-	Outcome Event           `json:"outcome,omitempty"`
-	Body    json.RawMessage `json:"body,omitempty"`
-	Detail  string          `json:"detail,omitempty"`
-	At      time.Time       `json:"at,omitzero"`
+	Outcome Event `json:"outcome,omitempty"`
+	// Body is an answer. A Resolve may bring the one that its step was waiting for.
+	Body   json.RawMessage `json:"body,omitempty"`
+	Detail string          `json:"detail,omitempty"`
+	At     time.Time       `json:"at,omitzero"`
 }
 
 // Receive takes in a message. One that nothing waits for any more is ignored.
@@ -38,18 +51,26 @@ func (s *Saga) Receive(m Message) {
 	s.run = nil
 	switch m.Subject {
 	case Signal:
-		s.log(nil, Signalled, m.Name)
+		s.note(nil, Signalled, Message{Detail: m.Name, By: m.By, ID: m.ID, Body: m.Body})
 		s.Signals = append(s.Signals, m)
-	case Cancel:
-		if s.Cause == nil && !s.Committed {
-			s.Cause = s.log(nil, Cancelled, m.Detail)
+	case Undo:
+		if s.Parent != nil {
+			s.Parent.Command, s.Parent.Undoing = m.Name, true
+			s.Committed = false // Only hearLate can have set it: such a child has no NoReturn.
+			s.cancel(m)
 		}
+	case Cancel:
+		s.cancel(m)
 	case Resume:
-		s.resume()
+		s.resume(m)
+	case Resolve:
+		s.resolve(m)
+	case Terminate:
+		s.terminate(m)
 	case Reply, Result:
 		for f := range s.All() {
 			if m.Subject == Reply && f.Command == m.Name && m.Name != "" ||
-				m.Subject == Result && f.Address == m.Name && f.Phase == Waiting && f.Calls == m.Call {
+				m.Subject == Result && f.Address == m.Name && f.Phase == Waiting && !f.Confirming && f.Calls == m.Call {
 				s.hear(f, m)
 			} else if m.Subject == Result && f.Address == m.Name {
 				s.hearLate(f, m)
@@ -61,34 +82,86 @@ func (s *Saga) Receive(m Message) {
 func (s *Saga) hear(f *Frame, m Message) {
 	switch {
 	case m.Outcome == Done:
-		f.answer(m.Body)
-	case m.Outcome != Skipped:
+		f.answer(m.Body, m.At)
+	case m.Outcome == Skipped:
+		if f.Undoing {
+			s.log(f, Skipped, "nothing to undo")
+			f.end()
+		}
+	case f.racing() && !f.Undoing && f.Phase == Waiting:
+		f.Setback = &m
+	default:
 		f.Stuck = false
 		s.Fail(f, m.Outcome, m.Detail)
-	case f.Undoing:
-		s.log(f, Skipped, "nothing to undo")
-		f.end()
 	}
 }
 
 // hearLate handles the result of a call that was given up on. It matters only
 // if the call succeeded when its undo may already have found nothing to undo.
 func (s *Saga) hearLate(f *Frame, m Message) {
-	if m.Outcome == Done && !m.Undo && f.Undoing && f.Begun && f.Effect == Maybe {
-		f.Phase, f.Stuck, f.Answer = Ready, true, nil
-		f.Failure = s.log(f, GotStuck, "a call succeeded after its undo had begun; resuming runs the undo again")
+	if m.Outcome != Done || m.Undo || !f.Undoing || !f.Begun || f.Effect != Maybe || s.Terminated {
+		return
+	}
+	if s.advance(); s.end == Completed {
+		s.Committed = true // Being stuck must not make it possible to cancel again.
+	}
+	f.Phase, f.Stuck, f.Answer = Ready, true, nil
+	f.Failure = s.log(f, GotStuck, "a call succeeded after its undo had begun; resuming runs the undo again")
+}
+
+func (s *Saga) cancel(m Message) {
+	if s.Cause == nil && !s.Committed && !s.Terminated {
+		s.Cause = s.note(nil, Cancelled, m)
 	}
 }
 
-func (s *Saga) resume() {
+func (s *Saga) resume(m Message) {
 	for f := range s.All() {
 		if !f.Stuck {
 			continue
 		}
-		s.log(f, Resumed, "")
+		s.note(f, Resumed, m)
 		f.Stuck, f.Failures, f.Due = false, 0, time.Time{}
 		if f.Phase == Waiting {
 			f.Phase = Ready
+		}
+	}
+}
+
+func (s *Saga) resolve(m Message) {
+	for f := range s.All() {
+		if !f.Stuck || f.Address != m.Name {
+			continue
+		}
+		s.note(f, Resolved, m)
+		if kind := f.Kind(); m.Body != nil && !f.Undoing && (kind == Remote || kind == External || kind == Wait || kind == Child) {
+			f.answer(m.Body, m.At)
+			f.Failures = 0
+		} else {
+			f.Begun = true // A call that succeeds after this is still noticed.
+			f.succeed()
+		}
+	}
+}
+
+// terminate leaves Ready only the Child steps whose sagas are at work, to pass it on.
+func (s *Saga) terminate(m Message) {
+	if s.Terminated {
+		return
+	}
+	s.Terminated = true
+	s.note(nil, Stopped, m)
+	for f := range s.All() {
+		switch {
+		case f.Phase == Over:
+		case f.Step.Kind == Child && (f.Command != "" || f.Undoing):
+			f.end()
+			f.Phase = Ready
+		case f.Step.Kind == Finally && f.Stuck:
+			s.Ended = Terminated // It is what the operator is getting out of.
+			fallthrough
+		default:
+			s.Abandon(f)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 )
@@ -9,23 +8,22 @@ import (
 // Next draws the consequences of all that has been reported, and returns a
 // frame that is due, or nil. The caller attempts it if it is Ready, or records
 // its answer if it is Answered, and reports how that went.
+//
+// Answers, amendments and timeouts take effect in the order of their times, so
+// an engine that comes late decides as one that was there would have.
 func (s *Saga) Next() *Frame {
 	if s.runGoesOn() {
 		s.run = s.run[1:]
 		return s.run[0]
 	}
-	root := sequence{steps: s.steps, frames: &s.Frames}
-	for f := range s.All() {
-		if (f.Phase == Waiting && !s.takeSignal(f) || f.Phase == Open && f.timed()) && s.due(f) {
-			s.timeOut(f)
-		}
-	}
-	if s.Cause == nil {
-		s.finished = s.forward(root)
-	} else {
-		s.finished = s.backward(s.Frames)
-	}
 	s.run = s.run[:0]
+	for again := true; again; again = s.expire() {
+		s.advance()
+		s.deliver()
+	}
+	if s.held() {
+		return nil
+	}
 	// Answers in hand go first, so that other branches see them.
 	for _, s.runPhase = range []Phase{Answered, Ready} {
 		for f := range s.All() {
@@ -34,6 +32,7 @@ func (s *Saga) Next() *Frame {
 			}
 		}
 		if len(s.run) > 0 {
+			slices.SortStableFunc(s.run, func(a, b *Frame) int { return a.Heard.Compare(b.Heard) })
 			return s.run[0]
 		}
 	}
@@ -44,115 +43,74 @@ func (s *Saga) Next() *Frame {
 // its run first in line. Looking at every frame each time would cost the square
 // of the branches.
 func (s *Saga) runGoesOn() bool {
-	if len(s.run) < 2 || s.Cause != nil || s.run[1].Phase != s.runPhase || !s.due(s.run[1]) {
+	if len(s.run) < 2 || s.CauseOf(s.run[1]) != nil || s.run[1].Phase != s.runPhase || !s.due(s.run[1]) {
 		return false
 	}
 	last := s.run[0]
 	if s.runPhase == Answered {
-		return last.Phase == Over
+		// The end of a racing branch may stop the next, and an amendment may be followed by another.
+		return last.Phase == Over && !last.racing() && !s.run[1].racing() && len(s.asides) == 0
 	}
 	return last.Phase == Waiting && !s.due(last) && (last.Step.Signal == "" || len(s.Signals) == 0)
 }
 
 // timed reports whether f has something to do when it is due.
-func (f *Frame) timed() bool { return f.Phase != Over && (f.Phase != Open || f.Step.Timeout > 0) }
+func (f *Frame) timed() bool {
+	if f.Phase == Open || f.Phase == Waiting && f.Step.Kind == Child {
+		return f.Step.Timeout > 0 && !f.Due.IsZero()
+	}
+	return f.Phase != Over
+}
 
 func (s *Saga) due(f *Frame) bool { return !f.Stuck && !f.Due.After(s.Now) }
 
-// forward reaches the next step of q if the last is over, and reports whether all are.
-func (s *Saga) forward(q sequence) bool {
-	for i, step := range q.steps {
-		if i == len(*q.frames) {
-			*q.frames = append(*q.frames, &Frame{Address: step.Name + q.suffix, Phase: Ready, Step: step, Owner: q.owner})
+// expire ends the waits whose time is up, and reports whether the saga may have
+// to turn back for one. A failure waits for the answers that came before it.
+func (s *Saga) expire() (failed bool) {
+	if s.held() {
+		return false
+	}
+	var late []*Frame
+	var first *Frame
+	for f := range s.All() {
+		overdue := (f.Phase == Waiting || f.Phase == Open) && f.timed() && s.due(f)
+		if overdue && f.Step.Lapses {
+			f.answer(nil, f.Due)
+		} else if overdue || f.Setback != nil {
+			late = append(late, f)
 		}
-		f := (*q.frames)[i]
+		if f.Phase == Answered && s.due(f) && (first == nil || f.Heard.Before(first.Heard)) {
+			first = f
+		}
+	}
+	slices.SortStableFunc(late, func(a, b *Frame) int { return a.failsAt().Compare(b.failsAt()) })
+	for _, f := range late {
 		switch {
-		case f.Phase == Ready && step.Kind == NoReturn:
-			s.Committed = true
-			s.Done(f)
+		case first != nil && !first.Heard.After(f.failsAt()):
+			return failed
+		case f.Setback != nil:
+			s.Fail(f, f.Setback.Outcome, f.Setback.Detail)
 		case f.Phase == Open:
-			joined := true
-			for j := range f.Branches {
-				joined = s.forward(q.branch(f, j)) && joined
-			}
-			if joined {
-				f.answer(nil)
-			}
+			s.Fail(f, TimedOut, "its branches took longer than "+f.Timeout().String())
+		case f.Kind() == Wait:
+			s.Fail(f, TimedOut, noSignal(f))
+		default:
+			s.Fail(f, TimedOut, NoAnswer(f.Timeout()))
 		}
-		if f.Phase != Over {
-			return false
-		}
+		failed = true
 	}
-	return true
+	return failed
 }
 
-// backward starts the undo of the last frame that needs one, and reports
-// whether none is left.
-func (s *Saga) backward(frames []*Frame) bool {
-	for _, f := range slices.Backward(frames) {
-		if !f.Undoing && f.Phase != Over && !f.mustFinish() {
-			s.log(f, Abandoned, "")
-			f.end()
-		}
-		if !f.Undoing && f.Phase == Over && f.Effect != None && f.Step.Undoable {
-			f.Undoing, f.Phase = true, Ready
-			if f.Effect == Maybe {
-				f.Due = f.Quiet
-			}
-		}
-		if f.Phase != Over {
-			return false
-		}
-		undone := true
-		for _, b := range f.Branches {
-			undone = s.backward(b.Frames) && undone
-		}
-		if !undone {
-			return false
-		}
+func (f *Frame) failsAt() time.Time {
+	if f.Setback != nil {
+		return f.Setback.At
 	}
-	return true
+	return f.Due
 }
 
-// mustFinish reports whether f goes on although the saga has turned back. An
-// undo must not race a call, and should see an answer that is already here.
-// A command needs no waiting for: its undo follows it in the same stream.
-func (f *Frame) mustFinish() bool {
-	return f.Phase == Waiting && f.Step.Kind == External || f.Phase == Answered && f.Effect == Certain
-}
-
-func (f *Frame) end() {
-	*f = Frame{
-		Address: f.Address, Undoing: f.Undoing, Effect: f.Effect, Begun: f.Undoing && f.Begun,
-		Calls: f.Calls, Quiet: f.Quiet, Branches: f.Branches, Step: f.Step, Owner: f.Owner,
-	}
-}
-
-func (f *Frame) answer(answer json.RawMessage) {
-	f.Phase, f.Answer, f.Due, f.Command, f.Stuck = Answered, answer, time.Time{}, "", false
-	if f.Step.Kind == Remote || f.Step.Kind == External {
-		f.Failures = 0 // Recording the answer gets attempts of its own.
-		if !f.Undoing {
-			f.Effect = Certain
-		}
-	}
-}
-
-// takeSignal gives f the oldest signal that it waits for, if that came in time.
-func (s *Saga) takeSignal(f *Frame) bool {
-	if f.Step.Signal == "" || s.Cause != nil {
-		return false
-	}
-	i := slices.IndexFunc(s.Signals, func(m Message) bool {
-		return m.Name == f.Step.Signal && (f.Stuck || !m.At.After(f.Due) || s.Committed && !f.Step.Lapses)
-	})
-	if i < 0 {
-		return false
-	}
-	f.Deadline = f.Due
-	f.answer(s.Signals[i].Body)
-	s.Signals = slices.Delete(s.Signals, i, i+1)
-	return true
+func noSignal(f *Frame) string {
+	return "no signal " + f.Step.Signal + " within " + f.Timeout().String()
 }
 
 // Status returns where the saga stood at the last call of Next.
@@ -163,12 +121,10 @@ func (s *Saga) Status() Status {
 		}
 	}
 	switch {
-	case s.Cause == nil && s.finished:
-		return Completed
+	case s.end != "":
+		return s.end
 	case s.Cause == nil:
 		return Running
-	case s.finished:
-		return Compensated
 	}
 	return Compensating
 }
@@ -176,6 +132,9 @@ func (s *Saga) Status() Status {
 // Wake returns when Next will have more to say, even if nothing arrives. A time
 // that is not after Now means at once; false means never.
 func (s *Saga) Wake() (at time.Time, ok bool) {
+	if s.held() {
+		return s.Aside.Due, true
+	}
 	for f := range s.All() {
 		if f.timed() && !f.Stuck && (!ok || f.Due.Before(at)) {
 			at, ok = f.Due, true
@@ -184,7 +143,7 @@ func (s *Saga) Wake() (at time.Time, ok bool) {
 	return at, ok
 }
 
-// Stalled reports whether a call is waiting for room.
+// Stalled reports whether an attempt is waiting for room.
 func (s *Saga) Stalled() bool {
 	for f := range s.All() {
 		if f.Postponed > 0 {

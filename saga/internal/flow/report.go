@@ -1,49 +1,34 @@
 package flow
 
 import (
-	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
-// Event is a kind of entry in a saga's history.
-type Event string
-
-// The events.
-const (
-	Started   Event = "started"
-	Done      Event = "done"
-	Skipped   Event = "skipped"
-	Refused   Event = "refused"
-	Failed    Event = "failed"
-	TimedOut  Event = "timed out"
-	Abandoned Event = "abandoned"
-	GotStuck  Event = "stuck"
-	Signalled Event = "signalled"
-	Cancelled Event = "cancelled"
-	Resumed   Event = "resumed"
-)
-
-// Entry is one thing that happened to a step, or to the saga if Step is empty.
-type Entry struct {
-	Step   string `json:"step,omitempty"`
-	Undo   bool   `json:"undo,omitempty"`
-	Event  Event  `json:"event"`
-	Detail string `json:"detail,omitempty"`
-}
-
-func (s *Saga) log(f *Frame, event Event, detail string) *Entry {
-	entry := Entry{Event: event, Detail: detail}
-	if f != nil {
-		entry.Step, entry.Undo = f.Address, f.Undoing
-	}
-	s.Log = append(s.Log, entry)
-	return &entry
-}
-
 // Done reports that f's work is done, or that its answer is recorded.
-func (s *Saga) Done(f *Frame) {
-	s.log(f, Done, "")
+func (s *Saga) Done(f *Frame) { s.DoneWith(f, "") }
+
+// DoneWith is Done with a detail for the history.
+func (s *Saga) DoneWith(f *Frame, detail string) {
+	switch {
+	case f.Undoing:
+	case f.Kind() == External && f.Step.Signal != "":
+		f.Confirming, f.Answer, f.Heard, f.Failures = true, nil, time.Time{}, 0
+		s.Await(f, s.Now.Add(f.Timeout()))
+		return
+	case f.Step.Lapses && f.Step.Signal != "" && f.Answer == nil:
+		s.log(f, TimedOut, noSignal(f)+"; going on without it")
+		f.succeed()
+		return
+	case f.Step.Kind == Report:
+		s.Parent.Command = ""
+	}
+	s.log(f, Done, detail)
+	f.succeed()
+}
+
+func (f *Frame) succeed() {
 	if !f.Undoing {
 		f.Effect = Certain
 	}
@@ -56,18 +41,29 @@ func (s *Saga) Skip(f *Frame) {
 	f.end()
 }
 
+// Abandon reports that f is left as it stands.
+func (s *Saga) Abandon(f *Frame) {
+	s.log(f, Abandoned, "")
+	f.end()
+}
+
 // Postpone reports that f could not be attempted, through no fault of its own.
 func (s *Saga) Postpone(f *Frame, by time.Duration) {
 	f.Due = s.Now.Add(by)
 	f.Postponed++
 }
 
-// Send reports that f's command, whose id is Key(f), is on its way.
+// Send reports that f's command, whose id is Key(f), is on its way. That of a
+// Child starts or undoes the saga f.Child.
 func (s *Saga) Send(f *Frame) {
 	s.Await(f, s.Now.Add(f.Step.Timeout))
 	f.Command = s.Key(f)
 	if !f.Undoing {
 		f.Effect = Maybe
+	}
+	// A child has deadlines of its own, and shows by itself that it is stuck.
+	if f.Step.Kind == Child && (f.Undoing || f.Step.Timeout == 0) {
+		f.Due = time.Time{}
 	}
 }
 
@@ -80,74 +76,111 @@ func (s *Saga) Call(f *Frame) {
 
 // Await reports that f has begun to wait.
 func (s *Saga) Await(f *Frame, until time.Time) {
-	s.log(f, Started, "")
+	if f.Confirming {
+		s.log(f, Started, "awaits signal "+f.Step.Signal)
+	} else {
+		s.log(f, Started, f.Child)
+	}
 	f.Phase, f.Begun, f.Due, f.Postponed = Waiting, true, until, 0
+}
+
+// Fork reports that a group begins. An Each comes with its branches.
+func (s *Saga) Fork(f *Frame, branches []*Branch) {
+	if f.Step.Kind != Each {
+		branches = []*Branch{{}}
+		for f.Step.Kind != Fallback && len(branches) < len(f.Step.Branches) {
+			branches = append(branches, &Branch{})
+		}
+	}
+	if !s.fits(f, len(branches)) {
+		return
+	}
+	s.log(f, Started, "")
+	f.Phase, f.Due, f.Failures, f.Branches = Open, time.Time{}, 0, branches
+	if f.Step.Timeout > 0 {
+		f.Due = s.Now.Add(f.Step.Timeout)
+	}
+}
+
+// Again reports that a Repeat's condition asks for another round. The last one
+// is dropped unless it has something to undo.
+func (s *Saga) Again(f *Frame) {
+	last := len(f.Branches) - 1
+	round := f.Branches[last]
+	if !slices.ContainsFunc(round.Frames, func(f *Frame) bool { return f.Effect != None }) {
+		s.Fail(f, Failed, "every step of a round was skipped, so it would go round for ever")
+		return
+	}
+	if walk(round.Frames, (*Frame).settled) {
+		f.Branches = f.Branches[:last]
+	} else if !s.fits(f, 1) {
+		return
+	}
+	f.Phase, f.Due, f.Deadline, f.Failures = Open, f.Deadline, time.Time{}, 0
+	f.Branches = append(f.Branches, &Branch{Round: round.Round + 1})
+}
+
+// settled reports whether f can never need an undo. One that was undone while
+// its call was unanswered can: the call may yet succeed.
+func (f *Frame) settled() bool {
+	return f.Phase == Over && (!f.Step.Undoable || f.Effect == None || f.Undoing && (f.Effect == Certain || f.Step.Kind != External))
 }
 
 // maxBranches bounds a saga's progress, which nested steps would multiply.
 const maxBranches = 3000
 
-// Fork reports that a Parallel begins, or an Each with these items.
-func (s *Saga) Fork(f *Frame, items []json.RawMessage) {
-	if f.Step.Kind == Parallel {
-		items = make([]json.RawMessage, len(f.Step.Branches))
-	}
-	branches := len(items)
+// fits reports whether the saga has room for more branches, and refuses f if not.
+func (s *Saga) fits(f *Frame, branches int) bool {
 	for other := range s.All() {
 		branches += len(other.Branches)
 	}
 	if branches > maxBranches {
 		s.Fail(f, Refused, fmt.Sprintf("%d branches in one saga; the limit is %d", branches, maxBranches))
-		return
 	}
-	s.log(f, Started, "")
-	f.Phase, f.Due, f.Failures = Open, time.Time{}, 0
-	if f.Step.Timeout > 0 {
-		f.Due = s.Now.Add(f.Step.Timeout)
-	}
-	for _, item := range items {
-		f.Branches = append(f.Branches, &Branch{Item: item})
-	}
+	return branches <= maxBranches
 }
 
-// Reject reports that the signal in f.Answer is malformed. The wait goes on:
-// one sender's mistake should not end the saga.
+// Reject reports that the signal in f.Answer is malformed. A wait goes on: one
+// sender's mistake should not end the saga.
 func (s *Saga) Reject(f *Frame, detail string) {
-	f.Failure = s.log(f, Failed, detail)
 	s.Rejected = append(s.Rejected, f.Answer)
-	f.Phase, f.Answer, f.Due = Waiting, nil, f.Deadline
+	if f.Step.Kind == Amend {
+		s.Fail(f, Refused, detail)
+		return
+	}
+	f.Failure = s.log(f, Failed, detail)
+	f.Phase, f.Answer, f.SignalID, f.Due = Waiting, nil, "", f.Deadline
 }
 
 // Fail reports an attempt that came to nothing: Refused, Failed or TimedOut.
 func (s *Saga) Fail(f *Frame, how Event, detail string) {
-	retry := f.Step.Retry
+	kind, retry := f.Kind(), f.Step.Retry
 	if f.Undoing {
 		retry = f.Step.UndoRetry
 	}
-	switch kind := f.Step.Kind; {
+	switch {
 	case f.Phase == Waiting && kind == External && how != Refused && !f.Undoing:
 		f.Effect, f.Quiet = Maybe, f.Due
-	case f.Command != "" && how == Refused:
-		f.Command = ""
+	case (f.Command != "" || f.Confirming) && how == Refused:
+		f.Command, f.Confirming = "", false
 		f.Refusals++
 		if !f.Undoing {
 			f.Effect = None
 		}
 	case f.Phase == Waiting && kind == Remote:
 		retry.Attempts = f.Step.Sends
-	case f.Phase == Waiting && kind == Wait, f.Phase == Open:
+	case f.Phase == Waiting && kind != External, f.Phase == Open:
 		retry.Attempts = 1
 	}
-	f.Failure = s.log(f, how, detail)
+	f.Failure, f.Setback = s.log(f, how, detail), nil
 	f.Failures++
 
-	mayTurnBack := !f.Undoing && !s.Committed
 	spent := f.Failures >= retry.Attempts
-	if mayTurnBack && (spent || how == Refused) {
-		if s.Cause == nil {
-			s.Cause = f.Failure
+	if (spent || how == Refused) && s.MayGiveUp(f) {
+		if kind == Amend && how != Refused {
+			s.log(f, Abandoned, "")
 		}
-		f.end()
+		s.giveUp(f)
 		return
 	}
 	if spent {
@@ -155,25 +188,12 @@ func (s *Saga) Fail(f *Frame, how Event, detail string) {
 		s.log(f, GotStuck, detail)
 	}
 	switch {
-	case f.Step.Kind == Wait && f.Phase == Waiting:
+	case kind == Wait && f.Phase == Waiting:
 		// Stuck, but a signal is still welcome.
-	case f.Phase == Answered && (f.Step.Kind != Wait || how != Refused):
+	case f.Phase == Answered && (kind != Wait || how != Refused):
 		// The answer stands; it is recording it that is tried again.
 	default:
-		f.Phase, f.Answer = Ready, nil
+		f.Phase, f.Answer, f.Heard, f.SignalID = Ready, nil, time.Time{}, ""
 	}
 	f.Due = s.Now.Add(retry.Backoff(f.Failures))
-}
-
-func (s *Saga) timeOut(f *Frame) {
-	switch {
-	case f.Step.Lapses:
-		f.answer(nil)
-	case f.Phase == Open:
-		s.Fail(f, TimedOut, "its branches took longer than "+f.Step.Timeout.String())
-	case f.Step.Kind == Wait:
-		s.Fail(f, TimedOut, "no signal "+f.Step.Signal+" within "+f.Step.Timeout.String())
-	default:
-		s.Fail(f, TimedOut, NoAnswer(f.Step.Timeout))
-	}
 }

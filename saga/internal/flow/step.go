@@ -1,7 +1,10 @@
 package flow
 
 import (
+	"fmt"
 	"iter"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,24 +19,45 @@ const (
 	Wait     Kind = "wait"
 	Parallel Kind = "parallel"
 	Each     Kind = "each"
+	Fallback Kind = "fallback"
+	Race     Kind = "race"
+	Repeat   Kind = "repeat"
+	Child    Kind = "child"
 	NoReturn Kind = "no-return"
+
+	// These stand aside from the sequence. A definition lists them last.
+	Amend   Kind = "amend"
+	Finally Kind = "finally"
+	// Report tells a child's parent how it ended. No definition lists it.
+	Report Kind = "report"
 )
 
-// Step is what decisions need to know of a step's definition.
+// Step is what decisions need to know of a step's definition. Its JSON has what
+// must not change under a saga in flight.
 type Step struct {
-	Name             string
-	Kind             Kind
-	Undoable         bool
-	Timeout          time.Duration
-	Retry, UndoRetry Retry
+	// Name is unique in the definition, once [Qualify] has seen it.
+	Name     string `json:"name"`
+	Kind     Kind   `json:"kind"`
+	Undoable bool   `json:"undoable,omitempty"`
+	// Signal is what a Wait waits for, an Amend handles, or an External is confirmed by.
+	Signal string `json:"signal,omitempty"`
+	// These say what a Remote sends.
+	Participant string `json:"participant,omitempty"`
+	Command     string `json:"command,omitempty"`
+	UndoCommand string `json:"undo_command,omitempty"`
+	// Saga is a Child's definition, without its version.
+	Saga string `json:"saga,omitempty"`
+	// Branches are a group's sequences. An Each and a Repeat have one, which they take many times.
+	Branches [][]*Step `json:"branches,omitempty"`
+
+	Timeout time.Duration `json:"-"`
+	// ConfirmTimeout is how long an External waits for its Signal.
+	ConfirmTimeout   time.Duration `json:"-"`
+	Retry, UndoRetry Retry         `json:"-"`
 	// Sends stands in for Retry.Attempts when a Remote times out.
-	Sends int
-	// Signal is what a Wait waits for, if not only for time to pass.
-	Signal string
+	Sends int `json:"-"`
 	// Lapses means that the end of a Wait's time is an answer, not a timeout.
-	Lapses bool
-	// Branches are a Parallel's sequences, or the one that an Each repeats.
-	Branches [][]*Step
+	Lapses bool `json:"-"`
 }
 
 // Retry is the policy for one direction of a step.
@@ -52,10 +76,43 @@ const DefaultWorkTimeout = 30 * time.Second
 
 // WorkTimeout bounds one run of the step's functions. Other kinds' Timeout is for their waiting.
 func (s *Step) WorkTimeout() time.Duration {
-	if s.Kind == Local || s.Kind == External {
+	if s.Kind == Local || s.Kind == External || s.Aside() {
 		return s.Timeout
 	}
 	return DefaultWorkTimeout
+}
+
+// Aside reports whether the step has no place in the sequence.
+func (s *Step) Aside() bool { return s.Kind == Amend || s.Kind == Finally || s.Kind == Report }
+
+// Base returns the name that the author gave the step.
+func (s *Step) Base() string { return s.Name[strings.LastIndexByte(s.Name, '/')+1:] }
+
+// Qualify puts the parent's name before each name that several steps share, as
+// in "outbound/reserve". Other names, and so their keys, stay as they are.
+func Qualify(steps []*Step) {
+	uses := map[string]int{}
+	for step := range Steps(steps) {
+		uses[step.Name]++
+	}
+	for parent := range Steps(steps) {
+		for _, step := range slices.Concat(parent.Branches...) {
+			if uses[step.Name] > 1 {
+				step.Name = parent.Name + "/" + step.Name
+			}
+		}
+	}
+}
+
+func (s *Step) called(name string) bool { return name == s.Base() || name == s.Name }
+
+// has reports whether s, or a step inside it, passes test.
+func (s *Step) has(test func(*Step) bool) bool {
+	return test(s) || slices.ContainsFunc(s.Branches, func(branch []*Step) bool { return contains(branch, test) })
+}
+
+func contains(steps []*Step, test func(*Step) bool) bool {
+	return slices.ContainsFunc(steps, func(step *Step) bool { return step.has(test) })
 }
 
 // Steps yields every step, each before those of its branches.
@@ -75,3 +132,30 @@ func Steps(steps []*Step) iter.Seq[*Step] {
 		}
 	}
 }
+
+// Lines has a line for each step, with all that its JSON has. A saga's shape is
+// their hash, so their form is fixed.
+func Lines(steps []*Step) []string { return lines(steps, "") }
+
+func lines(steps []*Step, path string) (all []string) {
+	for _, step := range steps {
+		line := fmt.Sprintf("%s%s: %s", path, step.Base(), step.Kind)
+		if step.Signal != "" {
+			line += ` signal "` + step.Signal + `"`
+		}
+		if detail := step.Detail(); detail != "" {
+			line += " " + detail
+		}
+		if step.Undoable {
+			line += strings.TrimRight(", undo "+step.UndoCommand, " ")
+		}
+		all = append(all, line)
+		for i, branch := range step.Branches {
+			all = append(all, lines(branch, fmt.Sprintf("%s%s/%d/", path, step.Base(), i+1))...)
+		}
+	}
+	return all
+}
+
+// Detail returns a Remote's participant and command, or a Child's saga.
+func (s *Step) Detail() string { return strings.TrimSpace(s.Saga + s.Participant + " " + s.Command) }

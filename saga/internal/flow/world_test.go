@@ -2,7 +2,10 @@ package flow_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"pgregory.net/rapid"
@@ -16,13 +19,29 @@ type world struct {
 	t     *rapid.T
 	steps []*flow.Step
 	saga  *flow.Saga
+	seen  map[flow.Event]int
 	// calm ends all trouble, so that the saga can be seen to finish.
 	calm      bool
 	cancelled bool
 
 	// applied and undone say what really happened, by address.
 	applied, undone, skipped map[string]bool
-	keys                     map[string]string // of external calls
+	// byHand holds the steps for which an operator answers, and reached all that were attempted.
+	byHand  map[string]bool
+	reached map[string]*flow.Step
+	keys    map[string]string // of external calls, by address
+	owners  map[string]string // the address that each key was given to
+	// declined holds the keys of calls whose webhook said no.
+	declined map[string]bool
+
+	// sent holds the path of each signal's addressee, by id, and settled those that the history accounts for.
+	sent    [][]string
+	settled map[string]bool
+	amended int // the id of the last amendment
+	finals  []flow.Status
+	// awaited is the command that the saga's own parent awaits, and told the last reply to it.
+	awaited string
+	told    flow.Message
 
 	commands []request               // in the order sent
 	answers  map[string]flow.Message // the participant's, by command id
@@ -65,6 +84,7 @@ func take[T any](w *world, from *[]T) (item T, ok bool) {
 
 // work is one move of the engine, from the stored form and back.
 func (w *world) work() bool {
+	w.readLog()
 	stored, err := json.Marshal(w.saga.Progress)
 	var progress flow.Progress
 	if err == nil {
@@ -77,28 +97,53 @@ func (w *world) work() bool {
 		w.t.Fatalf("%v in %s", err, stored)
 	}
 	f := w.saga.Next()
-	if f != nil {
+	found := f != nil
+	for more := true; f != nil && more; more = w.draw("go on", flow.Failed, flow.Failed) != flow.Done {
 		w.perform(f)
-		w.saga.Next()
+		f = w.saga.Next()
 	}
+	w.readLog()
+	return found
+}
+
+func (w *world) readLog() {
 	for _, entry := range w.saga.Log {
-		w.t.Logf("%+v", entry)
+		w.t.Logf("%v", entry)
+		w.seen[entry.Event]++
+		w.settled[entry.Signal] = w.settled[entry.Signal] || entry.Event != flow.Signalled
 	}
-	return f != nil
+	w.saga.Log = nil
 }
 
 func (w *world) perform(f *flow.Frame) {
-	s, kind := w.saga, f.Step.Kind
-	if f.Phase == flow.Ready {
+	s, kind := w.saga, f.Kind()
+	if f.Step.Aside() {
+		w.performAside(f)
+		return
+	}
+	if s.Terminated {
+		if kind != flow.Child {
+			w.t.Fatalf("%s goes on in a terminated saga", f.Address)
+		}
+		s.Abandon(f)
+		return
+	}
+	if w.reached[f.Address] = f.Step; f.Phase == flow.Ready {
 		w.checkMayBegin(f)
+	} else if f.SignalID != "" {
+		w.checkAddressee(f)
 	}
 	outcomes := []flow.Event{flow.Failed}
-	local := f.Phase == flow.Ready && (kind == flow.Local || f.Undoing && kind != flow.Remote && kind != flow.External)
+	afar := kind == flow.Remote || kind == flow.External || kind == flow.Child
+	local := f.Phase == flow.Ready && (kind == flow.Local || f.Undoing && !afar)
 	if local || f.Phase == flow.Answered && kind == flow.Wait {
 		outcomes = append(outcomes, flow.Refused, flow.TimedOut)
 	}
 	if f.Phase == flow.Ready && !f.Undoing && !f.Begun {
 		outcomes = append(outcomes, flow.Skipped)
+	}
+	if f.Phase == flow.Answered && kind == flow.Repeat {
+		outcomes = append(outcomes, flow.Started, flow.Started, flow.Started, flow.Started, flow.Started)
 	}
 	r := request{address: f.Address, key: s.Key(f), undoes: s.Undoes(f)}
 
@@ -106,17 +151,23 @@ func (w *world) perform(f *flow.Frame) {
 	case outcome == flow.Skipped:
 		w.skipped[f.Address] = true
 		s.Skip(f)
+	case outcome == flow.Started:
+		s.Again(f)
+		w.checkRounds(f)
 	case outcome == flow.TimedOut && f.Answer != nil:
 		s.Reject(f, "malformed")
+	case outcome == flow.Refused && f.Confirming:
+		w.declined[r.key], w.applied[f.Address], w.keys[f.Address] = true, false, ""
+		s.Fail(f, outcome, "")
 	case outcome != flow.Done:
 		s.Fail(f, outcome, "")
-	case local || f.Phase == flow.Answered && kind != flow.Remote && kind != flow.External:
+	case local || f.Phase == flow.Answered && !afar && !f.Confirming:
 		w.once(r)
 		s.Done(f)
 	case f.Phase == flow.Answered:
 		s.Done(f)
-	case kind == flow.Remote:
-		if s.Send(f); !f.Undoing && !s.Committed {
+	case kind == flow.Remote || kind == flow.Child: // A child takes its orders in turn, as a participant does.
+		if s.Send(f); s.MayGiveUp(f) {
 			r.until = f.Due
 		}
 		w.commands = append(w.commands, r)
@@ -125,16 +176,38 @@ func (w *world) perform(f *flow.Frame) {
 		r.call, r.until = f.Calls, f.Due
 		w.calls = append(w.calls, r)
 	case kind == flow.Wait:
-		s.Await(f, s.Now.Add(f.Step.Timeout))
+		s.Await(f, s.Now.Add(f.Timeout()))
 	default:
-		s.Fork(f, slices.Repeat([]json.RawMessage{[]byte("1")}, len(f.Address)%4))
+		var branches []*flow.Branch
+		for i := range len(f.Address) % 4 {
+			branches = append(branches, &flow.Branch{Item: []byte("1"), Key: fmt.Sprint("key", i)})
+		}
+		s.Fork(f, branches)
 	}
+}
+
+func (w *world) performAside(f *flow.Frame) {
+	s := w.saga
+	w.checkAside(f)
+	switch outcome := w.draw(f.Address, flow.Failed, flow.Refused); {
+	case outcome != flow.Done:
+		s.Fail(f, outcome, "")
+		return
+	case f.Step.Kind == flow.Amend:
+		w.amended, _ = strconv.Atoi(f.SignalID)
+	case f.Step.Kind == flow.Finally:
+		w.finals = append(w.finals, s.Ended)
+	default:
+		w.told = s.Outcome([]byte("1"))
+	}
+	w.seen[flow.Event(f.Step.Kind)]++
+	s.Done(f)
 }
 
 // once applies an action or an undo that nothing else keeps from being repeated.
 func (w *world) once(r request) {
 	undo := r.undoes != ""
-	if w.applied[r.address] != undo || w.undone[r.address] {
+	if !w.byHand[r.address] && (w.applied[r.address] != undo || w.undone[r.address]) {
 		w.t.Fatalf("%+v: applied %t, undone %t", r, w.applied[r.address], w.undone[r.address])
 	}
 	w.applied[r.address], w.undone[r.address] = true, undo
@@ -198,6 +271,7 @@ func (w *world) land() bool {
 	case result.Outcome == flow.TimedOut && !c.mute:
 		c.mute = true
 		w.calls, w.mail = append(w.calls, c), append(w.mail, result)
+	case w.declined[c.key]: // The service repeats its answer, and does nothing.
 	case result.Outcome != flow.Done && (result.Undo || !w.applied[c.address]):
 	case result.Undo:
 		w.undone[c.address] = w.applied[c.address]
@@ -214,7 +288,7 @@ func (w *world) land() bool {
 func (w *world) deliver() bool {
 	m, ok := take(w, &w.mail)
 	if ok {
-		w.saga.Receive(m)
+		w.receive(m)
 		if m.Subject == flow.Reply && w.draw("repeat", flow.Failed) != flow.Done {
 			w.mail = append(w.mail, m)
 		}
@@ -222,6 +296,70 @@ func (w *world) deliver() bool {
 	return ok
 }
 
-func (w *world) signal(name string) {
-	w.saga.Receive(flow.Message{Subject: flow.Signal, Name: name, Body: []byte("1"), At: w.saga.Now})
+func (w *world) receive(m flow.Message) {
+	m.At = w.saga.Now
+	w.saga.Receive(m)
+}
+
+// signal sends a signal whose id is its place in w.sent, from 1.
+func (w *world) signal(name string, to []string) {
+	w.sent = append(w.sent, to)
+	w.receive(flow.Message{Subject: flow.Signal, Name: name, ID: strconv.Itoa(len(w.sent)), To: to, Body: []byte("1")})
+}
+
+// listening returns the frames that have yet to take their signal.
+func (w *world) listening() (frames []*flow.Frame) {
+	for f := range w.saga.All() {
+		if f.Step.Signal != "" && f.Phase == flow.Waiting && !f.Undoing && !f.Step.Aside() {
+			frames = append(frames, f)
+		}
+	}
+	return frames
+}
+
+// pathTo returns the names and keys that lead to f, or nil if it is not among frames.
+func pathTo(f *flow.Frame, frames []*flow.Frame) []string {
+	for _, g := range frames {
+		if g == f {
+			return []string{f.Step.Base()}
+		}
+		for _, b := range g.Branches {
+			if rest := pathTo(f, b.Frames); rest != nil {
+				return slices.Concat([]string{g.Step.Base()}, strings.Fields(b.Key), rest)
+			}
+		}
+	}
+	return nil
+}
+
+// signalSome sends a signal with all of an address, or some, or none.
+func (w *world) signalSome() {
+	listening := w.listening()
+	f, ok := take(w, &listening)
+	if !ok || w.draw("addressed", flow.Failed) != flow.Done {
+		w.signal(rapid.SampledFrom(signals).Draw(w.t, "signal"), nil)
+		return
+	}
+	w.signal(f.Step.Signal, slices.DeleteFunc(pathTo(f, w.saga.Frames), func(string) bool { return w.draw("part", flow.Failed) != flow.Done }))
+}
+
+// resolve has an operator do a stuck step or undo by hand.
+func (w *world) resolve() {
+	stuck := slices.DeleteFunc(slices.Collect(w.saga.All()), func(f *flow.Frame) bool { return !f.Stuck })
+	f, ok := take(w, &stuck)
+	if !ok {
+		return
+	}
+	switch {
+	case f.Step.Kind == flow.Finally:
+		w.finals = append(w.finals, w.saga.Ended)
+	case f.Undoing && f.Step.Kind == flow.External:
+		w.undone[f.Address] = w.applied[f.Address]
+	default:
+		w.byHand[f.Address] = true
+	}
+	w.settled[f.SignalID] = true
+	if w.receive(flow.Message{Subject: flow.Resolve, Name: f.Address}); f.Stuck {
+		w.t.Fatalf("%s is still stuck", f.Address)
+	}
 }

@@ -1,0 +1,90 @@
+package flow
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// report has a name that no author's step can have. Only the database can fail it.
+var report = &Step{
+	Name: "@parent", Kind: Report, Timeout: DefaultWorkTimeout,
+	Retry: Retry{Attempts: math.MaxInt, Backoff: func(int) time.Duration { return 5 * time.Second }},
+}
+
+// aside returns the first step outside the sequence that passes test, or nil.
+func (s *Saga) aside(test func(*Step) bool) *Step {
+	if i := slices.IndexFunc(s.asides, test); i >= 0 {
+		return s.asides[i]
+	}
+	if test(report) {
+		return report
+	}
+	return nil
+}
+
+// amend begins the amendment that m asks for.
+func (s *Saga) amend(step *Step, m Message) {
+	s.Aside = &Frame{Address: step.Name + "[" + strconv.Itoa(s.Amended) + "]", Step: step}
+	s.Amended++
+	s.Aside.take(m)
+}
+
+// held reports whether the saga waits for an amendment's next attempt. Its
+// steps must not run on a state that the sender takes to be changed.
+func (s *Saga) held() bool { return s.Aside != nil && s.Aside.Step.Kind == Amend && !s.due(s.Aside) }
+
+// conclude begins what follows the end of the sequence, which is "" if it has not
+// ended: first the Finally, then the Report. It reports whether both are over.
+func (s *Saga) conclude(end Status) bool {
+	if f := s.Aside; f != nil {
+		switch {
+		case f.Phase == Over:
+		case f.Step.Kind == Amend && s.onItsWay(), f.Step.Kind != Amend && end == s.Ended:
+			return false
+		case f.Step.Kind == Finally:
+			s.Ended = ""
+			fallthrough
+		default:
+			s.Abandon(f)
+		}
+		s.Aside = nil
+	}
+	if end == "" {
+		return false
+	}
+	step := s.aside(func(step *Step) bool { return step.Kind == Finally })
+	if step == nil || s.Ended == end {
+		if s.Parent == nil || s.Parent.Command == "" {
+			return true
+		}
+		step = report
+	}
+	// A child that its parent undoes ends twice, so each end has a key of its own.
+	ends := []Status{Completed, Compensated, Terminated}
+	s.Aside, s.Ended = &Frame{Address: step.Name, Phase: Ready, Step: step, Refusals: slices.Index(ends, end)}, end
+	return false
+}
+
+// onItsWay reports whether the saga goes forward, and has steps left.
+func (s *Saga) onItsWay() bool {
+	n := len(s.steps)
+	return s.Cause == nil && !s.Terminated && (len(s.Frames) < n || s.Frames[n-1].Phase != Over)
+}
+
+// Outcome returns the reply that a Report sends to the parent.
+func (s *Saga) Outcome(state json.RawMessage) Message {
+	m := Message{Subject: Reply, Name: s.Parent.Command, Outcome: Done}
+	switch {
+	case s.Parent.Undoing:
+	case s.Ended == Completed:
+		m.Body = state
+	case s.Ended == Terminated:
+		m.Outcome, m.Detail = Refused, string(Terminated)
+	default:
+		m.Outcome, m.Detail = Refused, s.Cause.String()
+	}
+	return m
+}

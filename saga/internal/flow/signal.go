@@ -1,0 +1,181 @@
+package flow
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+)
+
+// Why a signal is of no use.
+var (
+	ErrNoAddressee = errors.New("no step at that address waits for the signal")
+	ErrAmbiguous   = errors.New("several branches wait for the signal; say which one it is for")
+	ErrPast        = errors.New("the step that waited for the signal is past")
+)
+
+// CheckSignal returns why no step could take m, now or later, or else nil.
+func (s *Saga) CheckSignal(m Message) error { return s.route(m).err() }
+
+// deliver gives each signal to the step that is waiting for it, and drops those
+// that none will take.
+func (s *Saga) deliver() {
+	s.Signals = slices.DeleteFunc(s.Signals, func(m Message) bool {
+		to := s.route(m)
+		switch f := to.frame; {
+		case to.err() != nil:
+			s.Log = append(s.Log, Entry{Event: Unused, Detail: m.Name + ": " + to.err().Error(), Signal: m.ID})
+		case to.amend != nil && s.Aside == nil:
+			s.amend(to.amend, m)
+		case f != nil && f.Phase == Waiting && f.Kind() == Wait && (!m.At.After(f.Due) || !f.Step.Lapses && !s.MayGiveUp(f)):
+			f.take(m)
+		default:
+			return false
+		}
+		return true
+	})
+}
+
+func (f *Frame) take(m Message) {
+	f.answer(m.Body, m.At)
+	f.SignalID = m.ID
+}
+
+// addressee is what a signal finds in a part of a saga.
+type addressee struct {
+	// named means that a step there has the signal's name and address, and open that it is not past.
+	named, open bool
+	// several means that the signal could be for more than one branch.
+	several bool
+	// frame is that of the open step, if it has been reached.
+	frame *Frame
+	amend *Step
+}
+
+func (a addressee) err() error {
+	switch {
+	case !a.named:
+		return ErrNoAddressee
+	case !a.open:
+		return ErrPast
+	case a.several:
+		return ErrAmbiguous
+	}
+	return nil
+}
+
+// beside adds what another branch holds. A branch that is past counts too, or
+// a repeat of its signal would go to its neighbour.
+func (a *addressee) beside(b addressee) {
+	a.several = a.several || b.several || a.named && b.named
+	a.named = a.named || b.named
+	if b.open {
+		a.open, a.frame = true, b.frame
+	}
+}
+
+func (s *Saga) route(m Message) addressee {
+	a := s.seek(s.steps, s.Frames, m.Name, m.To)
+	if step := s.aside(func(step *Step) bool { return step.Signal == m.Name }); step != nil {
+		a = s.seekIn(step, nil, m.Name, m.To)
+		a.amend = step
+	}
+	a.open = a.open && s.onItsWay()
+	return a
+}
+
+// seek finds the first open step of a sequence. Each part of the address to
+// picks, on the way down, a step by its name or a branch of an Each by its key.
+func (s *Saga) seek(steps []*Step, frames []*Frame, signal string, to []string) (past addressee) {
+	for i, step := range steps {
+		var f *Frame
+		if i < len(frames) {
+			f = frames[i]
+		}
+		a := s.seekIn(step, f, signal, to)
+		if a.open {
+			return a
+		}
+		past.named = past.named || a.named
+	}
+	return past
+}
+
+// seekIn is seek for one step, whose frame is nil until it is reached.
+func (s *Saga) seekIn(step *Step, f *Frame, signal string, to []string) (a addressee) {
+	if !step.has(func(step *Step) bool { return step.Signal == signal }) {
+		return a
+	}
+	if len(to) > 0 && step.called(to[0]) {
+		to = to[1:]
+	}
+	var branches []*Branch
+	if f != nil {
+		branches = f.Branches
+	}
+	switch step.Kind {
+	case Each:
+		a = s.seekInEach(step, f, signal, to)
+	case Repeat:
+		if len(branches) > 0 {
+			a = s.seek(step.Branches[0], branches[len(branches)-1].Frames, signal, to)
+		}
+		if next := s.seek(step.Branches[0], nil, signal, to); !a.open && next.open {
+			a = next
+		}
+	case Parallel, Fallback, Race:
+		for i, steps := range step.Branches {
+			b := &Branch{}
+			if i < len(branches) {
+				b = branches[i]
+			}
+			inner := s.seek(steps, b.Frames, signal, to)
+			inner.open = inner.open && b.Cause == nil
+			a.beside(inner)
+		}
+	default:
+		// A webhook knows its call by the idempotency key.
+		named := len(to) == 0 || len(to) == 1 && f != nil && step.Kind == External && to[0] == s.Key(f)
+		a = addressee{named: named, open: named, frame: f}
+	}
+	a.open = a.open && (f == nil || f.Phase != Over && !f.Undoing)
+	return a
+}
+
+func (s *Saga) seekInEach(step *Step, f *Frame, signal string, to []string) (a addressee) {
+	if f == nil || f.Phase == Ready && !f.Undoing {
+		// Its keys are not known yet, so whatever names no step may be one.
+		if len(to) > 0 && !contains(s.steps, func(step *Step) bool { return step.called(to[0]) }) {
+			return s.seek(step.Branches[0], nil, signal, to[1:])
+		}
+		a = s.seek(step.Branches[0], nil, signal, to)
+		a.several = a.named
+		return a
+	}
+	branches := f.Branches
+	a.named = len(branches) == 0 && len(to) == 0
+	if len(to) > 0 {
+		if keyed := f.branchesOf(to[0]); keyed != nil {
+			branches, to = keyed, to[1:]
+		}
+	}
+	for _, b := range branches {
+		a.beside(s.seek(step.Branches[0], b.Frames, signal, to))
+	}
+	return a
+}
+
+func (f *Frame) branchesOf(key string) []*Branch {
+	if f.keyed == nil {
+		f.keyed = map[string][]*Branch{}
+		// An index never stands in for an empty key: it could be another branch's key.
+		indexed := !slices.ContainsFunc(f.Branches, func(b *Branch) bool { return b.Key != "" })
+		for i, b := range f.Branches {
+			key := b.Key
+			if indexed {
+				key = strconv.Itoa(i)
+			}
+			f.keyed[key] = append(f.keyed[key], b)
+		}
+	}
+	return f.keyed[key]
+}
