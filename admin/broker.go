@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,14 +37,14 @@ type unseen struct {
 // findAbsent lists what is under the cursors before it reads the topics, so
 // that events published meanwhile make no difference.
 func (a *Admin) findAbsent(ctx context.Context, db *store.Store, r Reconciliation, result *Reconciled, progress func()) error {
-	mapping, err := a.mapping(ctx, r.Topics)
-	if err != nil && !errors.Is(err, errNoMapping) { // This only reads, and its findings name the topic.
+	policy, err := a.policyWith(ctx, r.Topics)
+	if err != nil {
 		return err
 	}
 	owed := map[string]map[outbox.Aggregate][]unseen{}
 	err = db.WalkPublished(ctx, store.Selection{Since: r.Since}, func(runs []store.Run) error {
 		for _, run := range runs {
-			topic := mapping.Topic(run.Type)
+			topic := policy.Topics.Topic(run.Type)
 			if owed[topic] == nil {
 				owed[topic] = map[outbox.Aggregate][]unseen{}
 			}

@@ -21,7 +21,7 @@ import (
 type Checkup struct {
 	// Broker, if set, is asked about the topic of each aggregate type in use.
 	Broker Broker
-	// Topics defaults to the live relays' mapping.
+	// Topics, if set, takes the place of the policy's topic for the types that it names.
 	Topics Mapping
 	// OldTransaction is the age at which one is pointed out. The default is a minute.
 	OldTransaction time.Duration
@@ -64,16 +64,8 @@ func (a *Admin) Doctor(ctx context.Context, c Checkup) ([]Finding, error) {
 	add("the relays", a.checkRelays(relays), relaysErr)
 	slots, err := a.Slots(ctx)
 	add("the slots", checkSlots(slots), err)
-	switch {
-	case c.Broker == nil:
-	case len(c.Topics) == 0 && relaysErr != nil: // Without the mapping, the wrong topics would be judged.
-		add("the topics", nil, relaysErr)
-	default:
-		mappings := []Mapping{c.Topics}
-		if len(c.Topics) == 0 && len(relays) > 0 {
-			mappings = column(relays, func(r Relay) Mapping { return r.Topics })
-		}
-		more, err := a.checkTopics(ctx, c.Broker, mappings)
+	if c.Broker != nil {
+		more, err := a.checkTopics(ctx, c.Broker, c.Topics)
 		add("the topics", more, err)
 	}
 	return found, failure
@@ -116,21 +108,18 @@ func (a *Admin) checkServer(ctx context.Context, oldAfter time.Duration) (found 
 	return found, nil
 }
 
-func (a *Admin) checkTopics(ctx context.Context, broker Broker, mappings []Mapping) ([]Finding, error) {
-	names := map[string]bool{}
-	for _, mapping := range mappings {
-		for _, topic := range mapping {
-			names[topic] = true
-		}
+func (a *Admin) checkTopics(ctx context.Context, broker Broker, given Mapping) ([]Finding, error) {
+	policy, err := a.policyWith(ctx, given)
+	if err != nil {
+		return nil, err
 	}
 	var types []string
 	if err := a.db.Run(ctx, collectNames(&types, store.AggregateTypes())); err != nil {
 		return nil, err
 	}
-	for _, aggregateType := range types {
-		for _, mapping := range mappings {
-			names[mapping.Topic(aggregateType)] = true
-		}
+	names := map[string]bool{}
+	for _, aggregateType := range slices.AppendSeq(types, maps.Keys(policy.Topics)) {
+		names[policy.Topics.Topic(aggregateType)] = true
 	}
 	topics, err := broker.Describe(ctx, slices.Sorted(maps.Keys(names)))
 	if err != nil {

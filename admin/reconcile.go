@@ -21,7 +21,7 @@ type Reconciliation struct {
 	// This takes memory for each such aggregate.
 	Broker Broker
 	Since  time.Time
-	// Topics defaults to the live relays' mapping.
+	// Topics, if set, takes the place of the policy's topic for the types that it names.
 	Topics Mapping
 	// Progress, if set, is called as the work goes on.
 	Progress func(Reconciled)

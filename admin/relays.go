@@ -1,7 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/internal/store"
@@ -11,11 +14,18 @@ import (
 type Relay struct {
 	ID        string    `json:"id"`
 	StartedAt time.Time `json:"started_at"`
-	// Stalled means that its broker confirms nothing.
+	// Stalled means that its broker confirms nothing, or is of another cluster than the policy's.
 	Stalled bool    `json:"stalled"`
 	Shards  []int16 `json:"shards"`
-	// Topics is its mapping of aggregate types to topics.
+	// Throttled means that its broker is making it wait, as a quota does.
+	Throttled bool `json:"throttled"`
+	// Archives means that it has an archive.
+	Archives bool `json:"archives"`
+	// Topics has the aggregate types that it sends to a topic of another name, as the policy says.
 	Topics map[string]string `json:"topics"`
+	// Troubles has the latest error of each kind of its work that is failing:
+	// publishing, standby, cluster, sweep or reconciliation.
+	Troubles map[string]string `json:"troubles"`
 }
 
 // Relays returns the live replicas.
@@ -33,10 +43,24 @@ func (a *Admin) checkRelays(relays []Relay) []Finding {
 		found = append(found, a.noRelay())
 	}
 	for _, relay := range relays {
-		if relay.Stalled {
+		for _, kind := range slices.Sorted(maps.Keys(relay.Troubles)) {
+			trouble := NewFinding("relay_"+kind, "relay "+relay.ID+" "+cmp.Or(troubleWords[kind], "has trouble"),
+				Advice{Words: "remove the cause; the relay keeps trying"})
+			trouble.Error = relay.Troubles[kind]
+			found = append(found, trouble)
+		}
+		if relay.Stalled && relay.Troubles["cluster"] == "" {
 			found = append(found, NewFinding("relay_stalled", "the broker confirms nothing to relay "+relay.ID,
 				a.run("read that relay's log, and with its settings run", "doctor")))
 		}
 	}
-	return append(found, a.checkMappings(relays)...)
+	return found
+}
+
+var troubleWords = map[string]string{
+	"publishing":     "cannot read or record events",
+	"standby":        "is waiting for the synchronous standby",
+	"cluster":        "is connected to the wrong Kafka cluster, and sends nothing",
+	"sweep":          "cannot archive or delete old events",
+	"reconciliation": "cannot reconcile its shards",
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
@@ -25,9 +26,7 @@ type Selection struct {
 // Republication says what to send again.
 type Republication struct {
 	Selection
-	// Topics maps aggregate types to topics. The default is the live relays'
-	// mapping; with no relay alive, it is required. A type that it leaves out is
-	// its own topic.
+	// Topics, if set, takes the place of the policy's topic for the types that it names.
 	Topics Mapping
 	// DryRun counts, and sends nothing. The sender may then be nil.
 	DryRun bool
@@ -63,13 +62,13 @@ func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republic
 		return result, err
 	}
 	defer closeStore()
-	topics, err := a.mapping(ctx, r.Topics)
+	policy, err := a.policyToSend(ctx, sender, r.Topics)
 	if err != nil {
 		return result, err
 	}
 	err = db.WalkPublished(ctx, store.Selection(r.Selection), func(runs []store.Run) error {
 		return readRuns(ctx, db, runs, func(queues [][]*outbox.Event) error {
-			for wave := nextWave(&queues, topics); len(wave) > 0; wave = nextWave(&queues, topics) {
+			for wave := nextWave(&queues, policy); len(wave) > 0; wave = nextWave(&queues, policy) {
 				if !r.DryRun {
 					if err := sendAll(ctx, sender, wave); err != nil {
 						return err
@@ -92,8 +91,8 @@ func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republic
 // readRuns reads the runs' events, and passes them on a page at a time, as a queue for each aggregate.
 func readRuns(ctx context.Context, db *store.Store, runs []store.Run, use func(queues [][]*outbox.Event) error) error {
 	for len(runs) > 0 {
-		page, err := db.ReadRanges(ctx, column(runs, func(r store.Run) store.Range {
-			return store.Range{Aggregate: r.Aggregate, From: r.From, Through: r.Through}
+		page, err := db.ReadRanges(ctx, column(runs, func(r store.Run) cursor.Range {
+			return cursor.Range{Aggregate: r.Aggregate, From: r.From, Through: r.Through}
 		}))
 		if err != nil || len(page.Rows) == 0 {
 			return err
@@ -116,12 +115,13 @@ func readRuns(ctx context.Context, db *store.Store, runs []store.Run, use func(q
 }
 
 // nextWave takes the first event of each queue, and drops the queues that are empty.
-func nextWave(queues *[][]*outbox.Event, topics Mapping) []publish.Record {
+func nextWave(queues *[][]*outbox.Event, policy Policy) []publish.Record {
 	var wave []publish.Record
 	rest := (*queues)[:0]
 	for _, queue := range *queues {
 		if len(queue) > 0 {
-			wave = append(wave, publish.Record{Topic: topics.Topic(queue[0].Aggregate.Type), Event: queue[0]})
+			queue[0].Outbox = policy.Outbox
+			wave = append(wave, publish.Record{Topic: policy.Topics.Topic(queue[0].Aggregate.Type), Event: queue[0]})
 			rest = append(rest, queue[1:])
 		}
 	}
@@ -165,7 +165,7 @@ var errNoAnswer = errors.New("no answer from the broker in time")
 // send returns each record's fate. A Watermill publisher may ignore the
 // context, so the timeout is ours to enforce.
 func send(ctx context.Context, sender publish.Sender, records []publish.Record) []error {
-	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type answer struct {
 		index int
@@ -175,10 +175,17 @@ func send(ctx context.Context, sender publish.Sender, records []publish.Record) 
 	sender.Send(ctx, records, func(index int, err error) { answers <- answer{index, err} })
 
 	fates := column(records, func(publish.Record) error { return errNoAnswer })
-	for range records {
+	timeout := time.NewTimer(sendTimeout)
+	for open := len(records); open > 0; {
 		select {
 		case a := <-answers:
-			fates[a.index] = a.err
+			fates[a.index], open = a.err, open-1
+		case <-timeout.C:
+			broker, ok := sender.(publish.Throttled)
+			if !ok || time.Since(broker.ThrottledUntil()) >= sendTimeout {
+				return fates
+			}
+			timeout.Reset(time.Until(broker.ThrottledUntil()) + sendTimeout)
 		case <-ctx.Done():
 			return fates
 		}

@@ -62,7 +62,11 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if err := a.countSagas(ctx, &s); err != nil {
 		return Status{}, err
 	}
-	s.Problems = a.problems(&s)
+	ofPolicy, err := a.policyFindings(ctx, s.Relays)
+	if err != nil {
+		return Status{}, err
+	}
+	s.Problems = append(a.problems(&s), ofPolicy...)
 	s.Healthy = len(s.Problems) == 0
 	return s, nil
 }

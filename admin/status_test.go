@@ -52,15 +52,6 @@ func TestHoldThatTheCursorPassedIsVoid(t *testing.T) {
 	equal(f, "hold", "behind 2 0", fmt.Sprint(hold.Reason, " ", hold.Version, hold.Attempts))
 }
 
-func TestRelaysThatDisagreeOnTopicsAreReported(t *testing.T) {
-	f := setUp(t)
-	f.relay(map[string]string{"order": "orders"})
-	testharness.Eventually(t, "health", func() bool { return f.status().Healthy })
-	f.relay(nil)
-	testharness.Eventually(t, "two relays", func() bool { return len(f.status().Relays) == 2 })
-	equal(f, "problems", []string{"mapping"}, codes(f.status().Problems))
-}
-
 func TestBacklogReadingsAreShared(t *testing.T) {
 	f := setUp(t)
 	f.append("a", 1, 2)

@@ -1,6 +1,7 @@
-// Package cursor is the expected-next-version rule, which relays and consumers
-// share, and the holds that a relay places when it cannot follow the rule yet.
-// It is free of I/O.
+// Package cursor makes every decision about order, free of I/O, clocks and
+// randomness. [Cursor.Gate] is the expected-next-version rule, which relays and
+// consumers share. A relay applies it through a [Window], and places a [Hold]
+// where it cannot follow the rule yet.
 package cursor
 
 // Cursor is how far an aggregate has got. The zero value expects version 1.

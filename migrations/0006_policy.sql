@@ -42,6 +42,7 @@ SELECT (SELECT CASE count(*) WHEN 0 THEN interval '168 hours' ELSE max(value::bi
               WHERE setting = 'topic' ORDER BY subject, stated_at) t) AS topics;
 
 ALTER TABLE inorder.relays
+    DROP COLUMN topics,
     -- It has an archive, so it may also sweep the shards of replicas that have none.
     ADD COLUMN archives  boolean NOT NULL DEFAULT false,
     -- Its broker is making it wait.

@@ -9,17 +9,18 @@ import (
 	"maps"
 	"strings"
 	"time"
-	"unicode"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/setting"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 )
 
 // Forever is the [Config.Retention] that turns the sweep off.
-const Forever time.Duration = 1<<63 - 1
+const Forever = store.Forever
 
 // Source is how a relay finds new events. Replicas may differ in it, and
 // change it at any restart.
@@ -38,8 +39,9 @@ const (
 type Config struct {
 	// Schema holds inorder's tables. The default is "inorder".
 	Schema string
-	// Topics maps aggregate types to topics; any other type is its own topic.
-	// All replicas must agree, or consumers would see gaps.
+	// Topics maps aggregate types to topics. The database keeps each type's topic,
+	// which is the type's own name unless some replica mapped it before it was first
+	// published. A relay that maps a type to another topic does not start.
 	Topics map[string]string
 	// Logger defaults to slog.Default(). Payloads are never logged.
 	Logger *slog.Logger
@@ -56,19 +58,24 @@ type Config struct {
 	// MaxInFlight limits the events that await the broker's answer. The default is 10,000.
 	// Reading may pause once a quarter of that is reached, so raise it for a distant broker.
 	MaxInFlight int
-	// AckTimeout is how long an event may await that answer before its aggregate
-	// is held, to be tried again. The default is 10 s.
+	// AckTimeout is how long an event may await that answer before its aggregate is
+	// held, to be tried again. It counts from the end of any throttling. The default is 10 s.
 	AckTimeout time.Duration
 	// MaxAttempts is the number of refusals that makes a dead letter. The default is 5.
 	MaxAttempts int
 	// IdlePoll is the longest pause between looks for new events. The default is 200 ms.
 	IdlePoll time.Duration
 
-	// Retention is how long an event is kept after it was published. The default is 7 days.
+	// Retention is how long an event is kept after it was published. The database
+	// keeps the longest that any replica has stated, or 7 days if none has. Zero states nothing.
 	Retention time.Duration
 	// Archive, if set, is given events before the sweep deletes them. They stay
-	// if it fails. It may see an event twice, and in any order.
+	// if it fails. It may see an event twice, and in any order. From then on,
+	// replicas without an Archive delete nothing.
 	Archive func(ctx context.Context, events []outbox.Event) error
+	// ArchiveTimeout is how long one call of Archive may take, for up to about 4 MB.
+	// One that overruns is abandoned. The default is 30 s.
+	ArchiveTimeout time.Duration
 	// ReconcileEvery is how often all retained events are compared with the
 	// cursors. The default is 6 hours.
 	ReconcileEvery time.Duration
@@ -80,10 +87,8 @@ func (c Config) withDefaults() (Config, error) {
 	if err := pg.Schema(c.Schema).Validate(); err != nil {
 		problems = append(problems, fmt.Errorf("relay: Config.Schema: %w", err))
 	}
-	for aggregateType, topic := range c.Topics {
-		if !isName(aggregateType) || !isName(topic) {
-			problems = append(problems, fmt.Errorf("relay: Config.Topics maps %q to %q; each must be a name without white space", aggregateType, topic))
-		}
+	if err := store.CheckTopics(c.Topics); err != nil {
+		problems = append(problems, fmt.Errorf("relay: Config.Topics %w", err))
 	}
 	if c.Source = cmp.Or(Source(strings.ToLower(strings.TrimSpace(string(c.Source)))), Poll); c.Source != Poll && c.Source != WAL {
 		problems = append(problems, fmt.Errorf("relay: Config.Source is %q; it must be %q or %q", c.Source, Poll, WAL))
@@ -91,22 +96,12 @@ func (c Config) withDefaults() (Config, error) {
 	c.Topics = maps.Clone(c.Topics)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	problems = append(problems,
-		setDefault("MaxInFlight", &c.MaxInFlight, 10_000),
-		setDefault("AckTimeout", &c.AckTimeout, 10*time.Second),
-		setDefault("MaxAttempts", &c.MaxAttempts, 5),
-		setDefault("IdlePoll", &c.IdlePoll, 200*time.Millisecond),
-		setDefault("Retention", &c.Retention, 7*24*time.Hour),
-		setDefault("ReconcileEvery", &c.ReconcileEvery, 6*time.Hour))
+		setting.Count("relay: Config.MaxInFlight", &c.MaxInFlight, 10_000, 1),
+		setting.Count("relay: Config.MaxAttempts", &c.MaxAttempts, 5, 1),
+		setting.Duration("relay: Config.AckTimeout", &c.AckTimeout, 10*time.Second, 10*time.Millisecond),
+		setting.Duration("relay: Config.IdlePoll", &c.IdlePoll, 200*time.Millisecond, time.Millisecond),
+		setting.Duration("relay: Config.Retention", &c.Retention, 0, store.LeastRetention),
+		setting.Duration("relay: Config.ArchiveTimeout", &c.ArchiveTimeout, 30*time.Second, 10*time.Millisecond),
+		setting.Duration("relay: Config.ReconcileEvery", &c.ReconcileEvery, 6*time.Hour, 100*time.Millisecond))
 	return c, errors.Join(problems...)
-}
-
-// isName leaves the rest of the rules to the publisher, which may not be Kafka's.
-func isName(s string) bool { return s != "" && !strings.ContainsFunc(s, unicode.IsSpace) }
-
-func setDefault[T int | time.Duration](name string, field *T, value T) error {
-	if *field < 0 {
-		return fmt.Errorf("relay: Config.%s is %v; it must not be negative", name, *field)
-	}
-	*field = cmp.Or(*field, value)
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/testharness"
@@ -123,4 +124,78 @@ func TestRetriesOfAnEventThatHangsDoNotUseUpTheRelay(t *testing.T) {
 	f.awaitSQL(`SELECT count(*) = 1 FROM holds WHERE outages > 3`)
 	f.append("other")
 	f.awaitVersions("other", 1)
+}
+
+func TestBeingStoppedIsNoEventsFailure(t *testing.T) {
+	f := newFixture(t)
+	ctx, stop := context.WithCancel(t.Context())
+	f.broker.react(func(context.Context, outbox.Event) error {
+		stop()
+		return publish.ErrRefused // as a publisher that is being closed may say anything
+	})
+	f.append("a")
+	f.check(f.newRelay(f.Pool, f.broker, relay.Config{MaxAttempts: 1}).Run(ctx))
+	if !f.holds(`SELECT count(*) = 0 FROM holds`) {
+		t.Error("the stop placed a hold")
+	}
+	f.broker.react(nil)
+	f.start(relay.Config{})
+	f.drain()
+}
+
+func TestAnExhaustedPoolDoesNotHoldUpTheRelay(t *testing.T) {
+	f := newFixture(t)
+	users := f.connect(f.URL + "&pool_max_conns=1")
+	held, err := users.Acquire(t.Context())
+	f.check(err)
+	process := held.Conn().PgConn().PID()
+	stop := f.startOn(users, relay.Config{Listen: true})
+	f.appendMany("order", 30, 2)
+	f.drain()
+	stop()
+	held.Release()
+
+	held, err = users.Acquire(t.Context())
+	f.check(err)
+	defer held.Release()
+	if held.Conn().PgConn().PID() != process {
+		t.Error("the application's connection was replaced")
+	}
+}
+
+// throttledBroker says that it is throttled for as long as that is set.
+type throttledBroker struct {
+	*broker
+	throttled atomic.Bool
+}
+
+func (b *throttledBroker) ThrottledUntil() time.Time {
+	if b.throttled.Load() {
+		return time.Now().Add(time.Second)
+	}
+	return time.Time{}
+}
+
+func TestAThrottledBrokerIsWaitedFor(t *testing.T) {
+	f := newFixture(t)
+	b := &throttledBroker{broker: f.broker}
+	b.throttled.Store(true)
+	var cancelled, sent atomic.Int64
+	f.broker.react(func(ctx context.Context, _ outbox.Event) error {
+		sent.Add(1)
+		<-ctx.Done()
+		cancelled.Add(1)
+		return ctx.Err()
+	})
+	f.appendMany("order", 10, 1)
+	r, _ := f.runUnwatched(f.Pool, b, relay.Config{AckTimeout: 50 * time.Millisecond})
+	testharness.Eventually(t, "all are sent", func() bool { return sent.Load() >= 10 })
+	f.awaitRenewals() // ten timeouts on
+	if seen := f.status().Relays[0]; sent.Load() != 10 || cancelled.Load() > 0 || r.Health() != nil || seen.Stalled || !seen.Throttled {
+		t.Errorf("%d sent, %d cancelled, health %v, and the status has %+v", sent.Load(), cancelled.Load(), r.Health(), seen)
+	}
+
+	f.broker.react(nil)
+	b.throttled.Store(false) // An answer that does not come now is given up on.
+	f.drain()
 }

@@ -5,6 +5,8 @@ import (
 	"flag"
 	"log/slog"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
@@ -139,10 +142,24 @@ func (f *fixture) startOn(pool *pgxpool.Pool, config relay.Config) (stop func())
 // run runs a relay until stop is called or the test ends.
 func (f *fixture) run(pool *pgxpool.Pool, publisher message.Publisher, config relay.Config) (r *relay.Relay, stop func()) {
 	f.t.Helper()
-	config.Schema, config.Logger = f.Schema, f.logger()
-	config.Source = f.source
-	r, err := relay.New(pool, f.history.Watch(publisher), config)
+	return f.runUnwatched(pool, f.history.Watch(publisher), config)
+}
+
+func (f *fixture) newRelay(pool *pgxpool.Pool, publisher message.Publisher, config relay.Config) *relay.Relay {
+	f.t.Helper()
+	config.Schema, config.Source = f.Schema, f.source
+	if config.Logger == nil {
+		config.Logger = f.logger()
+	}
+	r, err := relay.New(pool, publisher, config)
 	f.check(err)
+	return r
+}
+
+// runUnwatched is run for a publisher whose optional interfaces matter.
+func (f *fixture) runUnwatched(pool *pgxpool.Pool, publisher message.Publisher, config relay.Config) (r *relay.Relay, stop func()) {
+	f.t.Helper()
+	r = f.newRelay(pool, publisher, config)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- r.Run(ctx) }()
@@ -238,6 +255,49 @@ func (f *fixture) drainInto(published func() []outbox.Event) inordertest.Report 
 	report, err := f.history.Check()
 	f.check(err)
 	return report
+}
+
+func (f *fixture) admin() *admin.Admin {
+	f.t.Helper()
+	a, err := admin.New(f.Pool, admin.Config{Schema: f.Schema})
+	f.check(err)
+	return a
+}
+
+func (f *fixture) status() admin.Status {
+	f.t.Helper()
+	status, err := f.admin().Status(f.t.Context())
+	f.check(err)
+	return status
+}
+
+// awaitProblem waits until the status has a problem with the code, whose error has the text.
+func (f *fixture) awaitProblem(code, text string) {
+	f.t.Helper()
+	testharness.Eventually(f.t, "the problem "+code, func() bool {
+		return slices.ContainsFunc(f.status().Problems, func(p admin.Finding) bool { return p.Code == code && strings.Contains(p.Error, text) })
+	})
+}
+
+func (f *fixture) awaitHealthy() {
+	f.t.Helper()
+	testharness.Eventually(f.t, "a healthy status", func() bool { return f.status().Healthy })
+}
+
+func (f *fixture) setPolicy(change admin.PolicyChange) {
+	f.t.Helper()
+	_, err := f.admin().SetPolicy(f.t.Context(), change, "")
+	f.check(err)
+}
+
+// awaitRenewals waits until every live relay has read the policy again.
+func (f *fixture) awaitRenewals() {
+	f.t.Helper()
+	for range 2 { // The first may have been under way.
+		var before string
+		f.check(f.Pool.QueryRow(f.t.Context(), `SELECT max(expires_at)::text FROM relays`).Scan(&before))
+		f.awaitSQL(`SELECT min(expires_at) > '` + before + `' FROM relays`)
+	}
 }
 
 func upTo(last int64) (versions []int64) {

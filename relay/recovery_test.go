@@ -6,11 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
@@ -33,20 +38,29 @@ func (f *fixture) moveTo(server *localpg.Server) {
 // pg_dump does. That program is not on every machine.
 func (f *fixture) restoreInto(server *localpg.Server) {
 	f.t.Helper()
+	source := f.Pool
+	f.moveTo(server)
+	f.check(migrations.Up(f.t.Context(), f.Pool, f.Schema))
+	f.exec(`TRUNCATE positions, shards`)
+	f.copyFrom(source, "cursors", "epoch", "events", "holds", "policy_statements", "positions", "relays", "shards")
+}
+
+// dataAlone is the tables that a restore into a migrated schema fills. The others have rows already, and fail.
+var dataAlone = []string{"cursors", "events", "holds", "policy_statements"}
+
+func (f *fixture) copyFrom(source *pgxpool.Pool, tables ...string) {
+	f.t.Helper()
 	ctx := f.t.Context()
-	from, err := f.Pool.Acquire(ctx)
+	from, err := source.Acquire(ctx)
 	f.check(err)
 	defer from.Release()
-	f.moveTo(server)
-	f.check(migrations.Up(ctx, f.Pool, f.Schema))
 	to, err := f.Pool.Acquire(ctx)
 	f.check(err)
 	defer to.Release()
-	for _, table := range []string{"cursors", "epoch", "events", "holds", "positions", "relays", "shards"} {
+	for _, table := range tables {
 		var dump bytes.Buffer
 		_, err := from.Conn().PgConn().CopyTo(ctx, &dump, `COPY `+table+` TO STDOUT`)
 		f.check(err)
-		f.exec(`TRUNCATE ` + table)
 		_, err = to.Conn().PgConn().CopyFrom(ctx, &dump, `COPY `+table+` FROM STDIN`)
 		f.check(err)
 	}
@@ -141,8 +155,106 @@ func TestADumpLoadedIntoANewClusterCarriesOn(t *testing.T) {
 
 	stop()
 	f.awaitSQL(`SELECT bool_and(xmin = writer::xid) FROM positions`)
-	f.start(relay.Config{Retention: time.Millisecond})
+	f.start(relay.Config{Retention: time.Second})
 	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+}
+
+func TestARestoreOfDataAloneIsNoticedAndHeals(t *testing.T) {
+	for name, burnt := range map[string]struct{ source, target int }{"later ids": {5000, 0}, "earlier ids": {0, 5000}} {
+		t.Run(name, func(t *testing.T) {
+			f, _ := newServerFixture(t)
+			f.burn(burnt.source)
+			f.appendMany("order", 100, 2)
+			stop := f.start(relay.Config{Retention: relay.Forever})
+			f.drain()
+			stop()
+			f.appendMany("order", 200, 2)
+
+			source := f.Pool
+			f.moveTo(startServer(t))
+			f.check(migrations.Up(t.Context(), f.Pool, f.Schema))
+			f.burn(burnt.target)
+			f.exec(`UPDATE positions SET snapshot = pg_current_snapshot(), writer = DEFAULT`) // A relay has run here.
+			f.copyFrom(source, dataAlone...)
+			f.awaitProblem("stray", "")
+
+			f.appendMany("invoice", 200, 1) // With earlier ids, the strays now lie at neither end of their shards.
+			f.start(relay.Config{})
+			testharness.Eventually(t, "all are published", func() bool { return len(f.broker.confirmed()) >= 800 })
+			f.drain()
+			f.awaitHealthy()
+			policy, err := f.admin().Policy(t.Context())
+			if first := f.broker.confirmed()[0]; err != nil || policy.Retention != admin.Forever || policy.Outbox != first.Outbox {
+				t.Errorf("the policy was not restored: %+v, %v", policy, err)
+			}
+		})
+	}
+}
+
+func TestRowLevelSecurityIsNamed(t *testing.T) {
+	f, _ := newServerFixture(t)
+	f.exec(fmt.Sprintf(`CREATE ROLE plain; GRANT USAGE ON SCHEMA %[1]s TO plain; GRANT ALL ON ALL TABLES IN SCHEMA %[1]s TO plain`, f.Schema))
+	plain := f.connect(f.URL + "&role=plain")
+	f.startOn(plain, relay.Config{})
+	f.exec(`ALTER TABLE events ENABLE ROW LEVEL SECURITY`)
+	f.append("a")
+	f.awaitProblem("relay_publishing", "row-level security")
+
+	a, err := admin.New(plain, admin.Config{Schema: f.Schema})
+	f.check(err)
+	_, reconcileErr := a.Reconcile(t.Context(), admin.Reconciliation{})
+	for _, err := range []error{reconcileErr, f.newRelay(plain, f.broker, relay.Config{}).Run(t.Context())} {
+		if err == nil || !strings.Contains(err.Error(), "row-level security on events") {
+			t.Errorf("got %v", err)
+		}
+	}
+	status, err := a.Status(t.Context())
+	if !slices.ContainsFunc(status.Problems, func(p admin.Finding) bool { return p.Code == "row_security" }) {
+		t.Errorf("the status has %v, %v", status.Problems, err)
+	}
+
+	f.exec(`ALTER ROLE plain BYPASSRLS`)
+	f.drain()
+	f.awaitHealthy()
+}
+
+func TestACommitThatNoStandbyHasIsNotPublished(t *testing.T) {
+	withEachSource(t, func(f *fixture, primary *localpg.Server) {
+		ctx := f.t.Context()
+		standby, err := primary.StartStandby(ctx)
+		f.check(err)
+		f.t.Cleanup(func() { f.check(standby.Close()) })
+		f.append("a")
+		r, _ := f.run(f.Pool, f.broker, relay.Config{})
+		f.awaitSource()
+		f.requireStandby("walreceiver")
+		defer f.requireStandby("")
+		f.awaitSQL(`SELECT count(*) = 1 FROM pg_stat_replication WHERE sync_state = 'sync'`)
+		f.append("a")
+		f.awaitVersions("a", 1, 2)
+
+		f.check(standby.Lag(ctx))
+		committed := make(chan error, 1)
+		go func() {
+			_, err := f.Pool.Exec(ctx, `SELECT append('order', 'a', 'E', '')`)
+			committed <- err
+		}()
+		// Cancelling the wait makes the commit visible.
+		f.awaitSQL(`SELECT count(pg_cancel_backend(pid)) = 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE 'SELECT append%'`)
+		f.check(<-committed)
+		f.awaitProblem("relay_standby", "")
+		if r.Health() == nil {
+			f.t.Fatalf("the relay is healthy")
+		}
+
+		f.awaitSQL(`SELECT count(pg_cancel_backend(pid)) > 0 FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%emit_message%'`)
+		f.awaitProblem("relay_publishing", "cancelled")
+		f.wantVersions("a", 1, 2)
+
+		f.check(standby.CatchUp(ctx))
+		f.awaitVersions("a", 1, 2, 3)
+		f.awaitHealthy()
+	})
 }
 
 func TestWorkResumesWhenConnectionsGoSilent(t *testing.T) {

@@ -25,29 +25,30 @@ import (
 	"github.com/inorder/inorder/publish"
 )
 
-// The back-off after a database error.
 const (
-	firstReconnect   = 50 * time.Millisecond
-	longestReconnect = 2 * time.Second
+	// The back-off after a database error.
+	firstReconnect, longestReconnect = 50 * time.Millisecond, 2 * time.Second
+	// connections is the size of a relay's own pool: a read, the next read, a save and maintenance.
+	connections = 4
+	// A relay that stops goes on publishing for flushTime, and has left after stopTime.
+	flushTime, stopTime = time.Second, 3500 * time.Millisecond
 )
-
-// goodbyeTimeout bounds the last writes of a relay that stops.
-const goodbyeTimeout = 3 * time.Second
 
 // Relay is one replica.
 type Relay struct {
-	id       string
-	pool     *pgxpool.Pool
-	config   Config
-	courier  *courier
-	woken    signal
-	observer *observer
+	id string
+	// users is the application's pool. Only its settings are used.
+	users      *pgxpool.Pool
+	config     Config
+	policy     *policy
+	dispatcher *dispatcher
+	observer   *observer
+	woken      signal
+	troubles   troubles
 
 	running atomic.Bool
-	// renewed is when the lease was last renewed, and trouble is the database
-	// error since the last pass that worked.
+	// renewed is when the lease was last renewed.
 	renewed atomic.Pointer[time.Time]
-	trouble atomic.Pointer[error]
 }
 
 // New returns a relay from the outbox in pool to publisher. The publisher must
@@ -64,120 +65,185 @@ func New(pool *pgxpool.Pool, publisher message.Publisher, config Config) (*Relay
 	host, _ := os.Hostname() // It only helps operators to find the replica.
 	id := fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text())
 	config.Logger = config.Logger.With("relay", id)
-	observer := newObserver(config, publish.SenderOf(publisher))
-	return &Relay{
-		id: id, pool: pool, config: config, courier: newCourier(config, observer), observer: observer, woken: make(signal, 1),
-	}, nil
+	r := &Relay{id: id, users: pool, config: config, policy: &policy{}, woken: make(signal, 1)}
+	r.observer = newObserver(config, publish.SenderOf(publisher))
+	r.dispatcher = newDispatcher(config, r.observer, r.policy)
+	r.policy.broker, _ = publisher.(publish.Cluster)
+	if broker, ok := publisher.(publish.Throttled); ok {
+		r.dispatcher.throttledUntil = broker.ThrottledUntil
+	}
+	return r, nil
 }
 
-// Run publishes until ctx ends. Then it hands its shards over and returns nil,
-// within 5 seconds. It closes neither the pool nor the publisher.
+// Run publishes until ctx ends. Then it spends up to a second on what has
+// committed by then, hands its shards over and returns nil, all within 5 seconds.
+//
+// It opens up to four connections of its own, with the settings of the pool, so
+// nothing that uses the pool can hold it up. It closes neither the pool nor the publisher.
 //
 // Run returns an error only if it cannot start: the database is out of reach,
-// is a standby, has the wrong schema, or is not set up for the source.
-// Later it outlasts every failure.
+// is a standby, has the wrong schema, or is not set up for the source, or the
+// error is an [ErrPolicy]. Later it outlasts every failure.
 func (r *Relay) Run(ctx context.Context) error {
 	if !r.running.CompareAndSwap(false, true) {
 		return errors.New("relay: already running")
 	}
 	defer r.running.Store(false)
-	t, err := r.begin(ctx)
-	if err == nil && r.config.Source == WAL {
-		err = wal.Prepare(ctx, r.pool, t.db, pg.Schema(r.config.Schema))
+	defer r.renewed.Store(nil)
+	pool, closePool, err := pg.OwnPool(r.users, connections)
+	if err != nil {
+		return fmt.Errorf("relay: %w", err)
 	}
+	defer closePool()
+	db, err := r.start(ctx, pool)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // Being stopped while starting is a clean stop too.
 		}
 		return fmt.Errorf("relay: %w", err)
 	}
-	r.config.Logger.Info("relay started", "schema", pg.Schema(r.config.Schema).Name())
 
-	// Sends outlive ctx, so that what is in flight can land without duplicates.
+	var (
+		background sync.WaitGroup
+		current    atomic.Pointer[store.Store]
+	)
+	current.Store(db)
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
-	var background sync.WaitGroup
-	r.observer.readClock(ctx, r.pool)
-	background.Go(func() { r.observer.followClock(ctx, r.pool) })
-	background.Go(func() { r.courier.run(sending) })
-	background.Go(func() { r.doChores(ctx) })
+	clock := pg.DB{Pool: pool}
+	r.observer.readClock(ctx, clock)
+	background.Go(func() { r.observer.followClock(ctx, clock) })
+	background.Go(func() { r.dispatcher.run(sending) })
+	background.Go(func() { r.policy.watchCluster(ctx) })
+	m := &maintenance{Relay: r, db: &current}
+	for _, j := range m.jobs() {
+		background.Go(func() { m.run(ctx, j) })
+	}
 	if r.config.Listen {
-		background.Go(func() { r.listen(ctx) })
+		background.Go(func() { r.listen(ctx, pool) })
 	}
 
-	t = r.serve(ctx, t)
-	goodbye, cancel := context.WithTimeout(sending, landingTime+goodbyeTimeout)
-	defer cancel()
-	if err := t.leave(goodbye); err != nil {
-		r.config.Logger.Warn("could not hand over; the lease will run out instead", "error", err)
-	}
-	t.follower.close()
+	last, whole := r.serve(ctx, pool, &current)
+	r.stop(sending, last, whole)
 	stopSending()
 	background.Wait()
 	r.config.Logger.Info("relay stopped")
 	return nil
 }
 
-// begin starts a term, with nothing remembered from before.
-func (r *Relay) begin(ctx context.Context) (*term, error) {
-	r.courier.forget()
-	db, err := store.Open(ctx, r.pool, pg.Schema(r.config.Schema))
+// start checks all that can keep a relay from running, and logs what is in force.
+func (r *Relay) start(ctx context.Context, pool *pgxpool.Pool) (*store.Store, error) {
+	c, schema := r.config, pg.Schema(r.config.Schema)
+	db, err := store.Open(ctx, pool, schema)
+	if err == nil && c.Source == WAL {
+		err = wal.Prepare(ctx, pool, db, schema)
+	}
+	if err == nil {
+		err = r.policy.start(ctx, db, c)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &term{Relay: r, db: db}, nil
+	p := r.policy.inForce.Load()
+	c.Logger.Info("relay started", "schema", schema.Name(), "outbox", p.Outbox, "cluster", p.Cluster, "source", c.Source,
+		"retention", store.RetentionText(p.EventRetention), "archive_required", p.Archive, "reconcile_every", c.ReconcileEvery,
+		"max_in_flight", c.MaxInFlight, "ack_timeout", c.AckTimeout, "max_attempts", c.MaxAttempts, "idle_poll", c.IdlePoll)
+	if c.Retention != 0 && p.EventRetention-c.Retention > time.Millisecond {
+		c.Logger.Warn("the database's policy keeps events longer than this relay asks; `inorder policy set --retention` shortens it",
+			"asked", store.RetentionText(c.Retention), "in_force", store.RetentionText(p.EventRetention))
+	}
+	return db, nil
 }
 
-// serve makes passes until ctx ends, and returns the last term.
-func (r *Relay) serve(ctx context.Context, t *term) *term {
-	over := false
+// serve runs one session after another until ctx ends. It returns the last, and whether that was in good order.
+func (r *Relay) serve(ctx context.Context, pool *pgxpool.Pool, current *atomic.Pointer[store.Store]) (s *session, whole bool) {
+	s, over := r.newSession(ctx, pool, current.Load()), false
 	step := func() error {
 		if !over {
-			return t.pass(ctx)
+			return s.pass(ctx)
 		}
-		next, err := r.begin(ctx)
+		r.dispatcher.giveUp()
+		db, err := store.Open(ctx, pool, pg.Schema(r.config.Schema))
+		if err == nil && db.Epoch() != s.db.Epoch() {
+			err = r.policy.restate(ctx, db, r.config)
+		}
 		if err == nil {
-			t, over = next, false
+			current.Store(db)
+			s, over = r.newSession(ctx, pool, db), false
 		}
 		return err
 	}
 	for failures := 0; ; {
 		err := step()
+		over = over || errors.Is(err, errShardsChanged) || errors.Is(err, store.ErrNewEpoch)
 		if ctx.Err() != nil {
-			return t
+			return s, !over && failures == 0
 		}
 		if err == nil {
 			failures = 0
-			r.trouble.Store(nil)
-			t.rest(ctx)
+			r.troubles.set(workPublishing, nil)
+			s.wait(ctx)
 			continue
 		}
-		t.follower.close() // A server that shuts down waits for streams that are not confirmed.
+		s.follower.close() // A server that shuts down waits for streams that are not confirmed.
 		switch {
 		case errors.Is(err, errShardsChanged):
-			over = true
 		case errors.Is(err, store.ErrNewEpoch):
-			over = true
 			r.config.Logger.Warn("starting over from the stored cursors", "cause", err)
 		default:
+			// If one connection went silent, so did the idle ones. New ones may find the primary.
+			if errors.Is(err, store.ErrNoAnswer) || errors.Is(err, store.ErrStandby) {
+				pool.Reset()
+			}
 			failures++
-			r.trouble.Store(&err)
+			r.troubles.set(workPublishing, fmt.Errorf("the database is failing: %w", err))
 			r.config.Logger.Error("database failed; retrying", "error", err, "failures", failures)
 			retry.Sleep(ctx, retry.Delay(failures, firstReconnect, longestReconnect))
 		}
 	}
 }
 
-// Health returns nil if the relay is running and reaches both the database and
-// the broker. Otherwise it says what is wrong. It does no I/O.
+// stop ends the last session and the lease.
+func (r *Relay) stop(ctx context.Context, s *session, flush bool) {
+	ctx, cancel := context.WithTimeout(ctx, stopTime)
+	defer cancel()
+	if flush {
+		flushing, cancel := context.WithTimeout(ctx, flushTime)
+		_ = s.flush(flushing) // What is left stays in the outbox.
+		cancel()
+	}
+	if err := errors.Join(s.settle(ctx), s.db.Leave(ctx, r.id)); err != nil {
+		r.config.Logger.Warn("could not hand over; the lease will run out instead", "error", err)
+	}
+	s.follower.close()
+	r.dispatcher.giveUp()
+}
+
+// extendLease also tells the database how this replica is doing. The statements in also join the transaction.
+func (r *Relay) extendLease(ctx context.Context, db *store.Store, also ...pg.Statement) (store.Lease, error) {
+	wrongCluster := r.policy.wrongCluster()
+	r.troubles.set(workCluster, wrongCluster)
+	lease, err := db.Renew(ctx, store.Replica{
+		ID: r.id, Stalled: wrongCluster != nil || r.dispatcher.stall() != nil, Throttled: r.dispatcher.throttled(),
+		Archives: r.config.Archive != nil, Troubles: r.troubles.texts(),
+	}, leaseTerm, also...)
+	if err == nil {
+		r.renewed.Store(new(time.Now()))
+	}
+	return lease, err
+}
+
+// Health returns nil if the relay is running and can publish: the database, any
+// synchronous standby and the broker are answering, and the broker is of the
+// policy's cluster. Otherwise it says what is wrong. It does no I/O.
 func (r *Relay) Health() error {
 	renewed := r.renewed.Load()
-	switch trouble := r.trouble.Load(); {
-	case !r.running.Load() || renewed == nil:
+	switch trouble := r.troubles.of(workPublishing, workStandby, workCluster); {
+	case renewed == nil:
 		return errors.New("the relay is not running")
 	case trouble != nil:
-		return fmt.Errorf("the database is failing: %w", *trouble)
+		return trouble
 	case time.Since(*renewed) > leaseTerm:
 		return fmt.Errorf("the database has not answered for %v", time.Since(*renewed).Round(time.Second))
 	}
-	return r.courier.stall()
+	return r.dispatcher.stall()
 }

@@ -32,6 +32,12 @@ func (sc scan) behind() bool { return len(sc.spans) > 0 }
 // to now are settled.
 type positions = map[store.Shard]store.Snapshot
 
+// progress is how far a page took its source. It holds once the page is settled.
+type progress struct {
+	positions positions
+	lsn       store.LSN
+}
+
 // reading is a page of events, and the source as it stands once they are offered.
 type reading struct {
 	rows  []*store.Row
@@ -52,8 +58,8 @@ func (s *source) read(ctx context.Context, db *store.Store) (r reading) {
 	} else {
 		r = readOn(ctx, db, s.scans)
 	}
-	if scans := r.after.scans; slices.ContainsFunc(scans, scan.behind) {
-		next := make(chan reading, 1)
+	if r.after.behind() {
+		scans, next := r.after.scans, make(chan reading, 1)
 		r.after.next = next
 		go func() { next <- readOn(ctx, db, scans) }()
 	}
@@ -129,9 +135,17 @@ func advance(scans []scan, page store.Page, share int) reading {
 	return reading{rows: page.Rows, moved: moved, after: source{scans: slices.Concat(scans[reached:], scans[:reached])}}
 }
 
+// behind reports whether the last page left events unread.
+func (s *source) behind() bool { return slices.ContainsFunc(s.scans, scan.behind) }
+
 // passed reports whether every transaction below xid has been read.
 func (s *source) passed(xid int64) bool {
 	return !slices.ContainsFunc(s.scans, func(sc scan) bool { return sc.position.Xmin() < xid })
+}
+
+// reached reports whether everything that the snapshot sees has been read.
+func (s *source) reached(snapshot store.Snapshot) bool {
+	return !slices.ContainsFunc(s.scans, func(sc scan) bool { return len(sc.position.SpansTo(snapshot, sc.shard)) > 0 })
 }
 
 // jump moves every scan to a snapshot whose events have come by another way.

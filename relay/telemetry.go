@@ -6,13 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/telemetry"
 	"github.com/inorder/inorder/publish"
 )
@@ -53,21 +53,20 @@ func newObserver(config Config, sender publish.Sender) *observer {
 	}
 }
 
-func (o *observer) followClock(ctx context.Context, pool *pgxpool.Pool) {
+func (o *observer) followClock(ctx context.Context, db pg.DB) {
 	for retry.Sleep(ctx, clockEvery) {
-		o.readClock(ctx, pool)
+		o.readClock(ctx, db)
 	}
 }
 
 // readClock keeps the last reading if it fails; the relay's own work reports outages.
-func (o *observer) readClock(ctx context.Context, pool *pgxpool.Pool) {
+func (o *observer) readClock(ctx context.Context, db pg.DB) {
 	if !o.lag.Enabled(ctx) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, clockEvery)
 	defer cancel()
-	var theirs time.Time
-	if pool.QueryRow(ctx, `SELECT clock_timestamp()`).Scan(&theirs) == nil {
+	if theirs, err := store.Clock(ctx, db); err == nil {
 		o.clock.Store(&clock{theirs, time.Now()})
 	}
 }
@@ -90,12 +89,17 @@ func (o *observer) Send(ctx context.Context, records []publish.Record, report fu
 }
 
 func (o *observer) measure(ctx context.Context, records []publish.Record, report func(int, error)) func(int, error) {
-	var confirmed, refused atomic.Int64
+	var confirmed, refused, failed atomic.Int64
 	context.AfterFunc(ctx, func() {
-		ctx, confirmed, refused := context.WithoutCancel(ctx), confirmed.Load(), refused.Load()
+		confirmed, refused := confirmed.Load(), refused.Load()
+		unavailable := int64(len(records)) - confirmed - refused
+		if errors.Is(context.Cause(ctx), errWithdrawn) {
+			unavailable = failed.Load()
+		}
+		ctx := context.WithoutCancel(ctx)
 		o.confirmed.Add(ctx, confirmed)
 		o.refused.Add(ctx, refused)
-		o.unavailable.Add(ctx, int64(len(records))-confirmed-refused)
+		o.unavailable.Add(ctx, unavailable)
 	})
 	clock := o.clock.Load()
 	return func(i int, err error) {
@@ -106,6 +110,8 @@ func (o *observer) measure(ctx context.Context, records []publish.Record, report
 			}
 		} else if errors.Is(err, publish.ErrRefused) {
 			refused.Add(1)
+		} else if ctx.Err() == nil {
+			failed.Add(1)
 		}
 		report(i, err)
 	}

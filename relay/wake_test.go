@@ -23,13 +23,13 @@ func TestANotifyingAppendEndsARelaysPause(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), testharness.Patience)
 	listening := make(chan struct{})
-	go func() { defer close(listening); r.listen(ctx) }()
+	go func() { defer close(listening); r.listen(ctx, db.Pool) }()
 	defer func() { cancel(); <-listening }()
 	wantWoken := func() {
 		t.Helper()
 		far := time.Now().Add(time.Hour)
-		idle := &term{Relay: r, renewAt: far, pollAt: far}
-		if idle.rest(ctx); !isDue(idle.pollAt) {
+		idle := &session{Relay: r, renewAt: far, pacer: pacer{next: far}}
+		if idle.wait(ctx); !isDue(idle.pacer.next) {
 			t.Fatal("the relay was not woken")
 		}
 	}

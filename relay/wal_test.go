@@ -2,7 +2,9 @@ package relay_test
 
 import (
 	"context"
+	"net"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -59,7 +61,7 @@ func TestStreamedEventsAreWholeAndNeedNoQueryOnTheTable(t *testing.T) {
 		return err
 	}))
 	f.awaitVersions("é", 1, 2, 3)
-	if diff := cmp.Diff(want, f.broker.confirmed(), cmpopts.IgnoreFields(outbox.Event{}, "CreatedAt")); diff != "" {
+	if diff := cmp.Diff(want, f.broker.confirmed(), cmpopts.IgnoreFields(outbox.Event{}, "CreatedAt", "Outbox")); diff != "" {
 		t.Errorf("events (-appended +published):\n%.2000s", diff)
 	}
 }
@@ -192,4 +194,65 @@ func TestPollingFinishesTheBacklogBeforeTheStreamTakesOver(t *testing.T) {
 	f.awaitSQL(`SELECT count(*) = 1 FROM pg_stat_replication WHERE state = 'streaming'`)
 	release()
 	f.drain()
+}
+
+func TestARelayThatEndsWhileItsSlotWaitsLeavesNothingBehind(t *testing.T) {
+	f, server := newServerFixture(t)
+	f.source = relay.WAL
+	f.appendIn(f.begin(), "long", 0)
+	const waiting = `SELECT count(*) = 1 FROM pg_stat_activity WHERE backend_type = 'walsender' AND wait_event = 'transactionid'`
+	const nothing = `SELECT NOT EXISTS (SELECT FROM pg_replication_slots) AND NOT EXISTS (SELECT FROM pg_stat_replication)`
+
+	stop := f.start(relay.Config{})
+	f.awaitSQL(waiting)
+	f.append("a")
+	f.awaitVersions("a", 1)
+	stop()
+	f.awaitSQL(nothing)
+
+	// A process that is killed sends no request to cancel. Its sockets just close.
+	var (
+		mu      sync.Mutex
+		sockets []net.Conn
+		killed  bool
+	)
+	config := f.Pool.Config()
+	config.ConnConfig.DialFunc = func(ctx context.Context, _, _ string) (net.Conn, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if killed {
+			return nil, net.ErrClosed
+		}
+		socket, err := new(net.Dialer).DialContext(ctx, "tcp", server.Addr())
+		if err == nil {
+			sockets = append(sockets, socket)
+		}
+		return socket, err
+	}
+	f.startOn(f.connectConfig(config), relay.Config{})
+	f.awaitSQL(waiting)
+	mu.Lock()
+	killed = true
+	for _, socket := range sockets {
+		_ = socket.Close() // It may be closed already.
+	}
+	mu.Unlock()
+	f.awaitSQL(nothing)
+}
+
+func TestWithoutAFreeSlotOrSenderARelayPolls(t *testing.T) {
+	for _, scarce := range []string{"max_wal_senders", "max_replication_slots"} {
+		t.Run(scarce, func(t *testing.T) {
+			t.Parallel()
+			server := testharness.Postgres(t, localpg.Options{Settings: map[string]string{"wal_level": "logical", scarce: "1"}})
+			f := fixtureOn(t, inordertest.NewDBAt(t, server.URL()))
+			f.source = relay.WAL
+			f.start(relay.Config{})
+			f.awaitSource()
+			f.start(relay.Config{})
+			f.awaitSQL(evenAmong(2))
+			f.appendMany("order", 200, 2)
+			f.drain()
+		})
+	}
 }

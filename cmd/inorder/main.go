@@ -30,6 +30,7 @@ type cli struct {
 	SetAside   setAsideCmd               `cmd:"" help:"List or discard records that consumers could not read as events."`
 	Sagas      sagasCmd                  `cmd:"" help:"List, show, signal, cancel or resume sagas."`
 	Republish  republishCmd              `cmd:"" help:"Send published events again: an aggregate, a type or a time range."`
+	Policy     policyCmd                 `cmd:"" help:"Show or change what all replicas follow: retention, archiving, topics, the cluster."`
 	Seed       seedCmd                   `cmd:"" help:"Move cursors up, for aggregates whose numbering is already past 1."`
 	Doctor     doctorCmd                 `cmd:"" help:"Check the schema, relays, old transactions and topics."`
 	Audit      auditCmd                  `cmd:"" help:"List what operators have discarded or overridden."`

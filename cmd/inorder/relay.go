@@ -24,7 +24,7 @@ type relayCmd struct {
 	Source       choice `group:"Tuning" env:"INORDER_SOURCE" placeholder:"poll" help:"How new events are found: poll, or wal for logical replication."`
 	ListenNotify bool   `group:"Tuning" env:"INORDER_LISTEN_NOTIFY" help:"Be woken by appends that notify. It takes a direct connection."`
 
-	Retention      retention `group:"Tuning" env:"INORDER_RETENTION" placeholder:"7d" help:"How long published events are kept: a duration, or forever."`
+	Retention      retention `group:"Tuning" env:"INORDER_RETENTION" placeholder:"7d" help:"Keep published events at least this long: a duration, or forever. See inorder policy."`
 	ReconcileEvery duration  `group:"Tuning" env:"INORDER_RECONCILE_EVERY" placeholder:"6h" help:"How often all retained events are compared with the cursors."`
 	MaxInFlight    int       `group:"Tuning" env:"INORDER_MAX_IN_FLIGHT" placeholder:"10000" help:"Events that may await the broker's answer."`
 	AckTimeout     duration  `group:"Tuning" env:"INORDER_ACK_TIMEOUT" placeholder:"10s" help:"How long each may await it."`

@@ -97,7 +97,7 @@ func TestEventsThatTheTopicLostAreFoundAndRepublished(t *testing.T) {
 	f.exec(`INSERT INTO cursors (aggregate_type, aggregate_id, next_version) VALUES ($1::text, '42', 3)`, f.topic)
 	f.follow(0, "inorder reconcile")
 	f.contains(f.follow(exitAmiss, "inorder reconcile --kafka", f.brokers()), "difference: 2", "republish "+f.topic+" 42")
-	f.contains(f.follow(exitFailed, "inorder republish TYPE ID", f.brokers()), "no relay is alive", "--topic TYPE=TOPIC")
+	f.contains(f.follow(exitFailed, "inorder republish TYPE ID", f.brokers()), "no relay has yet recorded where events go", "--topic TYPE=TOPIC")
 	equal(f, "sent to a topic that was guessed", nil, f.published())
 	f.follow(0, "inorder republish TYPE ID", f.brokers(), "--topic", f.topic+"="+f.topic)
 	f.contains(f.follow(0, "inorder reconcile --kafka", f.brokers()), "difference: 0")

@@ -47,10 +47,10 @@ func drawStatus(p *page, s admin.Status) {
 	p.row("relays", len(s.Relays))
 
 	if len(s.Relays) > 0 {
-		p.table("RELAY", "STARTED", "STALLED", "SHARDS")
+		p.table("RELAY", "STARTED", "STALLED", "THROTTLED", "SHARDS")
 	}
 	for _, r := range s.Relays {
-		p.row(r.ID, r.StartedAt, r.Stalled, r.Shards)
+		p.row(r.ID, r.StartedAt, r.Stalled, r.Throttled, r.Shards)
 	}
 	drawSlots(p, s.Slots)
 	if len(s.Consumers) > 0 {

@@ -11,18 +11,6 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-// State is an aggregate's cursor and hold. Without a hold, Hold.Through is zero.
-type State struct {
-	Aggregate outbox.Aggregate
-	Cursor    cursor.Cursor
-	Hold      cursor.Hold
-}
-
-// NewState returns the state of an aggregate that has never been published.
-func NewState(aggregate outbox.Aggregate) State {
-	return State{Aggregate: aggregate, Cursor: cursor.Cursor{Next: 1}, Hold: cursor.Hold{Reason: cursor.Behind}}
-}
-
 // nextVersionOf is SQL for the version whose turn it is, in the aggregate of a
 // row that has the columns aggregate_type and aggregate_id.
 func nextVersionOf(row string) string {
@@ -43,10 +31,10 @@ func stateSQL(from string) string {
 		WHERE c.next_version IS NOT NULL OR h.through IS NOT NULL`
 }
 
-func (s *Store) readStates(ctx context.Context, sql string, args ...any) ([]State, error) {
+func (s *Store) readStates(ctx context.Context, sql string, args ...any) ([]cursor.State, error) {
 	var (
-		states []State
-		state  State
+		states []cursor.State
+		state  cursor.State
 	)
 	dest := []any{
 		&state.Aggregate.Type, &state.Aggregate.ID, &state.Cursor.Next, &state.Cursor.LastID, &state.Hold.Through,
@@ -68,7 +56,7 @@ func (s *Store) readStates(ctx context.Context, sql string, args ...any) ([]Stat
 var statesSQL = stateSQL(`unnest($1::text[], $2::text[]) a(type, id)`)
 
 // States returns the states of those aggregates that have a cursor or a hold.
-func (s *Store) States(ctx context.Context, aggregates []outbox.Aggregate) ([]State, error) {
+func (s *Store) States(ctx context.Context, aggregates []outbox.Aggregate) ([]cursor.State, error) {
 	if len(aggregates) == 0 {
 		return nil, nil
 	}
@@ -82,13 +70,13 @@ const insertCursorsSQL = `
 	SELECT type, id, next, last_id, now() - to_timestamp(oldest / 1e6::float8)
 	FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::bigint[]) a(type, id, next, last_id, oldest)`
 
-func cursorArgs(advances []Advance) []any {
+func cursorArgs(advances []cursor.Advance) []any {
 	return []any{
-		column(advances, func(a *Advance) string { return a.Aggregate.Type }),
-		column(advances, func(a *Advance) string { return a.Aggregate.ID }),
-		column(advances, func(a *Advance) int64 { return a.Cursor.Next }),
-		column(advances, func(a *Advance) string { return a.Cursor.LastID }),
-		column(advances, func(a *Advance) int64 { return a.Oldest.UnixMicro() }),
+		column(advances, func(a *cursor.Advance) string { return a.Aggregate.Type }),
+		column(advances, func(a *cursor.Advance) string { return a.Aggregate.ID }),
+		column(advances, func(a *cursor.Advance) int64 { return a.Cursor.Next }),
+		column(advances, func(a *cursor.Advance) string { return a.Cursor.LastID }),
+		column(advances, func(a *cursor.Advance) int64 { return a.Oldest.UnixMicro() }),
 	}
 }
 
@@ -103,8 +91,8 @@ const manyFirsts = 100
 
 // insertFirsts stores new cursors at half the cost of an upsert, and returns the
 // advances that remain. It commits first, so that keys are still locked in one order.
-func (s *Store) insertFirsts(ctx context.Context, advances []Advance) (rest []Advance, err error) {
-	firsts := make([]Advance, 0, len(advances))
+func (s *Store) insertFirsts(ctx context.Context, advances []cursor.Advance) (rest []cursor.Advance, err error) {
+	firsts := make([]cursor.Advance, 0, len(advances))
 	for i, a := range advances {
 		if a.First {
 			firsts = append(firsts, a)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
 )
@@ -15,8 +16,8 @@ import (
 // The bounds of a page. The row that crosses PageBytes is included, so that an
 // event of any size can be read.
 const (
-	PageRows  = 4096
-	PageBytes = 4 << 20
+	PageRows  = cursor.PageRows
+	PageBytes = cursor.PageBytes
 )
 
 // Row is a stored event.
@@ -82,13 +83,12 @@ func (s *Store) readPage(ctx context.Context, sql string, args ...any) (Page, er
 // readRows keeps a query's rows until they reach PageBytes.
 func (s *Store) readRows(ctx context.Context, sql string, args []any) (kept []*Row, bytes int, err error) {
 	var (
-		row                      Row
-		xid                      uint64
-		aggregateType, eventType recurring
+		row Row
+		xid uint64
 	)
 	dest := []any{
-		&row.Request, &xid, &row.Mark.Seq, &row.Size, &row.Skipped, &aggregateType, &row.Aggregate.ID,
-		&row.Version, &row.ID, &eventType, &row.CreatedAt, &row.Headers, &row.Payload,
+		&row.Request, &xid, &row.Mark.Seq, &row.Size, &row.Skipped, &row.Aggregate.Type, &row.Aggregate.ID,
+		&row.Version, &row.ID, &row.Type, &row.CreatedAt, &row.Headers, &row.Payload,
 	}
 	err = s.Run(ctx, pg.Exec(sql, args...).Each(func(rows pgx.Rows) error {
 		if bytes >= PageBytes {
@@ -98,22 +98,11 @@ func (s *Store) readRows(ctx context.Context, sql string, args []any) (kept []*R
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
-		row.Aggregate.Type, row.Type = string(aggregateType), string(eventType)
 		row.Mark.Xid = int64(xid) //nolint:gosec // Transaction ids do not reach 2^63.
 		kept, bytes = append(kept, new(row)), bytes+row.Size
 		return nil
 	}))
 	return kept, bytes, err
-}
-
-// recurring is text that is often the same as in the row before, and is then not copied again.
-type recurring string
-
-func (r *recurring) ScanBytes(text []byte) error {
-	if string(*r) != string(text) {
-		*r = recurring(text)
-	}
-	return nil
 }
 
 // inSpans is a FROM clause whose parameters, from the given number on, are spanArgs.
@@ -154,12 +143,6 @@ func CountAppended(since, now Snapshot, limit int, count *int64) pg.Statement {
 	return pg.Exec(`SELECT count(*) FROM (SELECT FROM `+inSpans(1)+` LIMIT $5::bigint) e`, spanArgs(spans, limit)...).Into(count)
 }
 
-// Range is some versions of an aggregate, both ends included.
-type Range struct {
-	Aggregate     outbox.Aggregate
-	From, Through int64
-}
-
 var readRangesSQL = pageSQL(`
 	unnest($3::text[], $4::text[], $5::bigint[], $6::bigint[]) WITH ORDINALITY r(type, id, first, last, n),
 	LATERAL (SELECT * FROM inorder.events
@@ -168,10 +151,10 @@ var readRangesSQL = pageSQL(`
 	         ORDER BY version OFFSET 0) e`)
 
 // ReadRanges returns the first page of the ranges' events, each range in version order.
-func (s *Store) ReadRanges(ctx context.Context, ranges []Range) (Page, error) {
+func (s *Store) ReadRanges(ctx context.Context, ranges []cursor.Range) (Page, error) {
 	return s.readPage(ctx, readRangesSQL,
-		column(ranges, func(r *Range) string { return r.Aggregate.Type }),
-		column(ranges, func(r *Range) string { return r.Aggregate.ID }),
-		column(ranges, func(r *Range) int64 { return r.From }),
-		column(ranges, func(r *Range) int64 { return r.Through }))
+		column(ranges, func(r *cursor.Range) string { return r.Aggregate.Type }),
+		column(ranges, func(r *cursor.Range) string { return r.Aggregate.ID }),
+		column(ranges, func(r *cursor.Range) int64 { return r.From }),
+		column(ranges, func(r *cursor.Range) int64 { return r.Through }))
 }

@@ -25,7 +25,7 @@ type Expiry struct {
 
 const expirySQL = `
 WITH bounds AS MATERIALIZED (
-	SELECT now() - $5::bigint * interval '1 ms' AS cutoff,
+	SELECT now() - $5::bigint * interval '1 microsecond' AS cutoff,
 	       -- A snapshot that cannot see an event would append its version again, under
 	       -- the cursor, if the row were gone. So rows newer than any snapshot stay.
 	       (SELECT coalesce(max(age(backend_xmin)), 0) FROM pg_stat_get_activity(NULL)
@@ -48,7 +48,7 @@ func (s *Store) Expiry(ctx context.Context, shard Shard, after Mark, retention t
 		read   int
 		anyOld bool
 	)
-	err := s.Run(ctx, pg.Exec(expirySQL, shard, after.Xid, after.Seq, sweepRows, retention.Milliseconds()).Each(func(rows pgx.Rows) error {
+	err := s.Run(ctx, pg.Exec(expirySQL, shard, after.Xid, after.Seq, sweepRows, retention.Microseconds()).Each(func(rows pgx.Rows) error {
 		var old, expired bool
 		err := rows.Scan(&page.Last.Xid, &page.Last.Seq, &old, &expired)
 		if expired {
@@ -79,8 +79,13 @@ func (s *Store) ReadMarks(ctx context.Context, shard Shard, marks []Mark) (Page,
 	return s.readPage(ctx, pageSQL(atMarks(3)), markArgs(shard, marks)...)
 }
 
-// Delete deletes the events at the marks.
-func (s *Store) Delete(ctx context.Context, shard Shard, marks []Mark) error {
-	return s.Run(ctx, pg.Exec(`DELETE FROM inorder.events WHERE ctid = ANY (ARRAY(SELECT e.ctid FROM `+atMarks(1)+`))`,
-		markArgs(shard, marks)...))
+// The policy may have changed since the events were judged, and an archive can take long.
+var deleteSQL = `
+	WITH allowed AS (SELECT FROM inorder.policy WHERE event_retention <= $4::bigint * interval '1 microsecond' AND ($5::boolean OR NOT archive))
+	DELETE FROM inorder.events WHERE ctid = ANY (ARRAY(SELECT e.ctid FROM ` + atMarks(1) + ` WHERE EXISTS (SELECT FROM allowed)))`
+
+// Delete deletes the events at the marks, which expired under the given
+// retention, unless the policy now keeps more or wants them archived.
+func (s *Store) Delete(ctx context.Context, shard Shard, marks []Mark, retention time.Duration, archived bool) error {
+	return s.Run(ctx, withoutFlush, pg.Exec(deleteSQL, append(markArgs(shard, marks), retention.Microseconds(), archived)...))
 }

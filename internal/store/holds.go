@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+
+	"github.com/inorder/inorder/cursor"
 )
 
 // holdReason is SQL for the reason that stands for a row of holds, given the
@@ -25,7 +27,7 @@ var dueHoldsSQL = stateSQL(`unnest($1::smallint[]) s(shard) CROSS JOIN LATERAL (
 // DueHolds returns the states of up to limit aggregates that are merely behind.
 // If asked, it adds as many whose time for another try has come, and as many
 // again that have only just begun to fail. An aggregate may be listed twice.
-func (s *Store) DueHolds(ctx context.Context, shards []Shard, troubledToo bool, limit int) ([]State, error) {
+func (s *Store) DueHolds(ctx context.Context, shards []Shard, troubledToo bool, limit int) ([]cursor.State, error) {
 	return s.readStates(ctx, dueHoldsSQL, shards, troubledToo, limit/len(shards))
 }
 

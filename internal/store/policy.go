@@ -3,8 +3,11 @@ package store
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/jackc/pgx/v5"
 
@@ -13,6 +16,35 @@ import (
 
 // Forever is the retention that deletes nothing.
 const Forever time.Duration = 1<<63 - 1
+
+// LeastRetention is the shortest that can be stated. Anything less is a number without its unit.
+const LeastRetention = time.Second
+
+// RetentionText returns a retention as an operator would type it.
+func RetentionText(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d == 0:
+		return "undecided"
+	case d == Forever:
+		return "forever"
+	case d%day == 0:
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return d.String()
+}
+
+// CheckTopics refuses a mapping that could never match. The rest of the rules
+// are the publisher's, which may not be Kafka's.
+func CheckTopics(topics map[string]string) error {
+	isName := func(s string) bool { return s != "" && pg.IsText(s) && !strings.ContainsFunc(s, unicode.IsSpace) }
+	for aggregateType, topic := range topics {
+		if !isName(aggregateType) || !isName(topic) {
+			return fmt.Errorf("maps %q to %q; each must be a name without white space", aggregateType, topic)
+		}
+	}
+	return nil
+}
 
 // Policy is what replicas must agree on. In one that is stated, a zero field has no opinion.
 type Policy struct {
@@ -33,11 +65,8 @@ func (p Policy) Topic(aggregateType string) string {
 	return cmp.Or(p.Topics[aggregateType], aggregateType)
 }
 
-// The retentions in force, for the statements that delete. They are NULL while undecided.
-const (
-	eventRetentionSQL = `(SELECT event_retention FROM inorder.policy)`
-	sagaRetentionSQL  = `(SELECT saga_retention FROM inorder.policy)`
-)
+// sagaRetentionSQL is the retention in force, for the statement that deletes. It is NULL while undecided.
+const sagaRetentionSQL = `(SELECT saga_retention FROM inorder.policy)`
 
 // ReadPolicy reads the policy in force.
 func ReadPolicy(into *Policy) pg.Statement {
@@ -101,14 +130,19 @@ func StatePolicy(ctx context.Context, db Runner, wishes Policy) (inForce Policy,
 }
 
 // ReplacePolicy is an operator's change. Each field that has an opinion replaces
-// the one in force, even if it keeps less. The requirement of an archive goes if dropArchive is set.
-func ReplacePolicy(change Policy, dropArchive bool) []pg.Statement {
+// the one in force, even if it keeps less. With setArchive, a false Archive is an opinion too.
+func ReplacePolicy(change Policy, setArchive bool, before *Policy) []pg.Statement {
 	settings, subjects, values := change.rows()
 	return []pg.Statement{
-		lockPolicy,
+		lockPolicy, ReadPolicy(before),
 		pg.Exec(`DELETE FROM inorder.policy_statements
 			WHERE (setting, subject) IN (SELECT * FROM unnest($1::text[], $2::text[])) OR setting = 'archive' AND $3::boolean`,
-			settings, subjects, dropArchive),
+			settings, subjects, setArchive),
 		pg.Exec(stateSettingsSQL, settings, subjects, values),
 	}
+}
+
+// ReadRetained reads whether there is anything for each retention to apply to.
+func ReadRetained(events, sagas *bool) pg.Statement {
+	return pg.Exec(`SELECT EXISTS (SELECT FROM inorder.events), EXISTS (SELECT FROM inorder.sagas)`).Into(events, sagas)
 }

@@ -39,7 +39,7 @@ func TestAnOperatorReplacesOnlyWhatIsNamed(t *testing.T) {
 	_, s := openStore(t)
 	policy := store.Policy{EventRetention: store.Forever, SagaRetention: day, Archive: true, Cluster: "a", Topics: map[string]string{"x": "x", "y": "y"}}
 	wantPolicy(t, s, policy, policy)
-	check(t, s.Run(t.Context(), store.ReplacePolicy(store.Policy{EventRetention: day, Topics: map[string]string{"x": "z"}}, true)...))
+	check(t, s.Run(t.Context(), store.ReplacePolicy(store.Policy{EventRetention: day, Topics: map[string]string{"x": "z"}}, true, new(store.Policy))...))
 	policy.EventRetention, policy.Archive, policy.Topics["x"] = day, false, "z"
 	wantPolicy(t, s, store.Policy{}, policy)
 }

@@ -18,9 +18,18 @@ type Position struct {
 	Restored bool
 }
 
+// Positions are new positions. They are saved only for the shards that Owner still owns.
+type Positions struct {
+	Owner     string
+	Snapshots map[Shard]Snapshot
+}
+
+// A position came from a dump if its row was not written by the transaction that it names.
+const restoredSQL = `xmin <> writer::xid`
+
 const positionsSQL = `
 	SELECT shard, (CASE WHEN restored THEN pg_current_snapshot() ELSE snapshot END)::text, restored
-	FROM (SELECT *, xmin <> writer::xid AS restored FROM inorder.positions) p
+	FROM (SELECT *, ` + restoredSQL + ` AS restored FROM inorder.positions) p
 	WHERE shard = ANY ($1::smallint[]) ORDER BY shard`
 
 // Positions returns the shards' positions.

@@ -59,16 +59,9 @@ func LackingGrants(schema pg.Schema) pg.Statement {
 			UNION ALL
 			SELECT 'SELECT ON ' || string_agg(format('%I.%I', nspname, relname), ', ' ORDER BY relname) FROM pg_class c
 			WHERE relnamespace = n.oid AND NOT has_table_privilege(c.oid, 'SELECT')
-			  AND relname IN ('inorder_migrations', 'relays', 'shards', 'cursors', 'holds', 'backlog_candidates') HAVING count(*) > 0
+			  AND relname IN ('inorder_migrations', 'policy', 'relays', 'shards', 'cursors', 'holds', 'backlog_candidates') HAVING count(*) > 0
 			UNION ALL
 			SELECT format('EXECUTE ON FUNCTION %I.%I', nspname, proname) FROM pg_proc p
 			WHERE pronamespace = n.oid AND proname = 'aggregate_hash' AND NOT has_function_privilege(p.oid, 'EXECUTE')
 		) lacking(privilege) WHERE nspname = $1::name`, schema.Name())
-}
-
-// LiveRelays selects the relays whose lease has not run out.
-func LiveRelays() pg.Statement {
-	return pg.Exec(`
-		SELECT id, started_at, stalled, ARRAY(SELECT shard FROM inorder.shards WHERE owner = r.id ORDER BY shard) AS shards, topics
-		FROM inorder.relays r WHERE expires_at >= now() ORDER BY id`)
 }

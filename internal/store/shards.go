@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/inorder/inorder/internal/pg"
@@ -37,32 +36,39 @@ SELECT quota, ARRAY(SELECT unnest(shards) UNION SELECT shard FROM claimed ORDER 
 
 // Release gives up some of a replica's shards.
 func (s *Store) Release(ctx context.Context, replica string, shards []Shard) error {
-	return s.Run(ctx, pg.Exec(
+	return s.Run(ctx, withoutFlush, pg.Exec(
 		`UPDATE inorder.shards SET owner = NULL WHERE shard = ANY ($1::smallint[]) AND owner = $2::text`, shards, replica))
 }
 
-// Chore is periodic work that a shard's owner does. Its value is the column
-// that says when it was last done.
-type Chore string
+// A replica without an archive cannot sweep while one is required. Its shards
+// fall to the first replica that has one.
+const dueForSweepSQL = `
+	WITH archiver AS (SELECT id FROM inorder.relays WHERE archives AND expires_at >= now())
+	SELECT ARRAY(SELECT shard FROM inorder.shards WHERE swept_at < now() - $2::bigint * interval '1 ms'
+	             AND (owner = $1::text OR $1::text = (SELECT min(id) FROM archiver) AND owner NOT IN (SELECT id FROM archiver))
+	             ORDER BY swept_at)`
 
-// The chores.
-const (
-	Sweeping    Chore = "swept_at"
-	Reconciling Chore = "reconciled_at"
-)
-
-// DueFor returns those of a replica's shards whose chore was last done longer
-// ago than every, the longest overdue first.
-func (s *Store) DueFor(ctx context.Context, chore Chore, replica string, every time.Duration) ([]Shard, error) {
-	var shards []Shard
-	err := s.Run(ctx, pg.Exec(fmt.Sprintf(`
-		SELECT ARRAY(SELECT shard FROM inorder.shards
-		             WHERE owner = $1::text AND %[1]s < now() - $2::bigint * interval '1 ms' ORDER BY %[1]s)`, chore),
-		replica, every.Milliseconds()).Into(&shards))
+// DueForSweep returns the shards that a replica should sweep, because that was
+// last done longer ago than every. The longest overdue come first.
+func (s *Store) DueForSweep(ctx context.Context, replica string, every time.Duration) (shards []Shard, err error) {
+	err = s.Run(ctx, pg.Exec(dueForSweepSQL, replica, every.Milliseconds()).Into(&shards))
 	return shards, err
 }
 
-// Done records that a shard's chore is done.
-func (s *Store) Done(ctx context.Context, chore Chore, shard Shard) error {
-	return s.Run(ctx, pg.Exec(fmt.Sprintf(`UPDATE inorder.shards SET %s = now() WHERE shard = $1::smallint`, chore), shard))
+// Swept records that a shard has been swept.
+func (s *Store) Swept(ctx context.Context, shard Shard) error {
+	return s.Run(ctx, withoutFlush, pg.Exec(`UPDATE inorder.shards SET swept_at = now() WHERE shard = $1::smallint`, shard))
 }
+
+var dueForReconciliationSQL = `
+	SELECT ARRAY(SELECT shard FROM inorder.shards s WHERE owner = $1::text
+	             AND (reconciled_at < now() - $2::bigint * interval '1 ms' OR ` + looksLoadedSQL + `) ORDER BY reconciled_at)`
+
+// DueForReconciliation returns those of a replica's shards that were last
+// reconciled longer ago than every, or that rows seem to have been loaded into since.
+func (s *Store) DueForReconciliation(ctx context.Context, replica string, every time.Duration) (shards []Shard, err error) {
+	err = s.Run(ctx, pg.Exec(dueForReconciliationSQL, replica, every.Milliseconds()).Into(&shards))
+	return shards, err
+}
+
+const reconciledSQL = `UPDATE inorder.shards SET reconciled_at = now(), reconciled_to = $2::text::pg_snapshot WHERE shard = $1::smallint`

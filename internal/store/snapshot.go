@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/inorder/inorder/internal/pg"
 )
@@ -37,6 +38,15 @@ func (s *Store) Snapshot(ctx context.Context) (Snapshot, error) {
 func ReadSnapshot(now *Snapshot) pg.Statement {
 	return pg.Exec(`SELECT pg_current_snapshot()::text`).Into(now)
 }
+
+// Clock returns the database's time.
+func Clock(ctx context.Context, db Runner) (now time.Time, err error) {
+	err = db.Run(ctx, pg.Exec(`SELECT clock_timestamp()`).Into(&now))
+	return now, err
+}
+
+// Listen subscribes a connection to the notify function's notifications.
+const Listen = `LISTEN inorder`
 
 // LSN is a place in the WAL.
 type LSN uint64
@@ -73,7 +83,7 @@ func (s Snapshot) SpansTo(later Snapshot, shard Shard) []Span {
 		}
 	}
 	for _, xid := range s.Open {
-		if _, stillOpen := slices.BinarySearch(later.Open, xid); !stillOpen {
+		if _, stillOpen := slices.BinarySearch(later.Open, xid); !stillOpen && xid < later.Xmax {
 			add(xid, xid+1)
 		}
 	}

@@ -42,38 +42,43 @@ func wantState(t *testing.T, s *store.Store, next int64, hold cursor.Hold) {
 	t.Helper()
 	got, err := s.States(t.Context(), []outbox.Aggregate{order1})
 	check(t, err)
-	if diff := cmp.Diff([]store.State{{Aggregate: order1, Cursor: cursor.Cursor{Next: next}, Hold: hold}}, got); diff != "" {
+	if diff := cmp.Diff([]cursor.State{{Aggregate: order1, Cursor: cursor.Cursor{Next: next}, Hold: hold}}, got); diff != "" {
 		t.Fatalf("state (-want +got):\n%s", diff)
 	}
 }
 
-func advanceTo(aggregate outbox.Aggregate, next int64) store.Advance {
-	return store.Advance{Aggregate: aggregate, Cursor: cursor.Cursor{Next: next}, Oldest: time.Now()}
+func advanceTo(aggregate outbox.Aggregate, next int64) cursor.Advance {
+	return cursor.Advance{Aggregate: aggregate, Cursor: cursor.Cursor{Next: next}, Oldest: time.Now()}
 }
 
-func raise(version int64, hold cursor.Hold) store.Changes {
-	return store.Changes{Raises: []store.Raise{{Aggregate: order1, Version: version, Hold: hold}}}
+func save(t *testing.T, s *store.Store, changes cursor.Changes) error {
+	t.Helper()
+	return s.Save(t.Context(), changes, store.Positions{})
+}
+
+func raise(version int64, hold cursor.Hold) cursor.Changes {
+	return cursor.Changes{Raises: []cursor.Raise{{Aggregate: order1, Version: version, Hold: hold}}}
 }
 
 func TestCursorsOnlyRise(t *testing.T) {
 	_, s := openStore(t)
 	for _, next := range []int64{3, 9, 5} {
-		check(t, s.Save(t.Context(), store.Changes{Advances: []store.Advance{advanceTo(order1, next)}}))
+		check(t, save(t, s, cursor.Changes{Advances: []cursor.Advance{advanceTo(order1, next)}}))
 	}
 	wantState(t, s, 9, cursor.Hold{Reason: cursor.Behind})
 }
 
 func TestCursorsWronglyThoughtNewAreStillSaved(t *testing.T) {
 	db, s := openStore(t)
-	check(t, s.Save(t.Context(), store.Changes{Advances: []store.Advance{advanceTo(order1, 2)}}))
+	check(t, save(t, s, cursor.Changes{Advances: []cursor.Advance{advanceTo(order1, 2)}}))
 	for _, aggregateType := range []string{"order", "invoice"} { // Only among the orders has one a cursor.
-		changes := store.Changes{Advances: []store.Advance{advanceTo(outbox.Aggregate{Type: aggregateType, ID: "other"}, 3)}}
+		changes := cursor.Changes{Advances: []cursor.Advance{advanceTo(outbox.Aggregate{Type: aggregateType, ID: "other"}, 3)}}
 		for id := range 500 {
 			advance := advanceTo(outbox.Aggregate{Type: aggregateType, ID: fmt.Sprint(id)}, 3)
 			advance.First = true
 			changes.Advances = append(changes.Advances, advance)
 		}
-		check(t, s.Save(t.Context(), changes))
+		check(t, save(t, s, changes))
 	}
 	var saved int
 	check(t, db.Pool.QueryRow(t.Context(), `SELECT count(*) FROM cursors WHERE next_version = 3`).Scan(&saved))
@@ -85,31 +90,31 @@ func TestCursorsWronglyThoughtNewAreStillSaved(t *testing.T) {
 func TestAHoldKeepsItsTroubleUntilTheVersionMoves(t *testing.T) {
 	_, s := openStore(t)
 	dead := cursor.Hold{Through: 4, Reason: cursor.DeadLetter, Attempts: 5, LastError: "too large"}
-	check(t, s.Save(t.Context(), raise(2, dead)))
-	check(t, s.Save(t.Context(), raise(2, cursor.Hold{Through: 7, Reason: cursor.Behind})))
-	check(t, s.Save(t.Context(), raise(1, cursor.Hold{Through: 1, Reason: cursor.Unavailable}))) // from a stale relay
+	check(t, save(t, s, raise(2, dead)))
+	check(t, save(t, s, raise(2, cursor.Hold{Through: 7, Reason: cursor.Behind})))
+	check(t, save(t, s, raise(1, cursor.Hold{Through: 1, Reason: cursor.Unavailable}))) // from a stale relay
 	dead.Through = 7
 	wantState(t, s, 1, dead)
 
-	check(t, s.Save(t.Context(), raise(3, cursor.Hold{Through: 4, Reason: cursor.Behind})))
+	check(t, save(t, s, raise(3, cursor.Hold{Through: 4, Reason: cursor.Behind})))
 	wantState(t, s, 1, cursor.Hold{Through: 7, Reason: cursor.Behind})
 }
 
 func TestAHoldThatIsBeingRaisedIsNotReleased(t *testing.T) {
 	db, s := openStore(t)
-	check(t, s.Save(t.Context(), raise(1, cursor.Hold{Through: 4, Reason: cursor.Behind})))
+	check(t, save(t, s, raise(1, cursor.Hold{Through: 4, Reason: cursor.Behind})))
 	other, err := db.Pool.Begin(t.Context())
 	check(t, err)
 	_, err = other.Exec(t.Context(), `UPDATE holds SET through = 9`)
 	check(t, err)
 
-	passed := []store.Advance{advanceTo(order1, 5)}
-	check(t, s.Save(t.Context(), store.Changes{Advances: passed, Releases: passed}))
+	passed := []cursor.Advance{advanceTo(order1, 5)}
+	check(t, save(t, s, cursor.Changes{Advances: passed, Releases: passed}))
 	check(t, other.Commit(t.Context()))
-	check(t, s.Save(t.Context(), store.Changes{Releases: passed}))
+	check(t, save(t, s, cursor.Changes{Releases: passed}))
 	wantState(t, s, 5, cursor.Hold{Through: 9, Reason: cursor.Behind})
 
-	check(t, s.Save(t.Context(), store.Changes{Releases: []store.Advance{advanceTo(order1, 10)}}))
+	check(t, save(t, s, cursor.Changes{Releases: []cursor.Advance{advanceTo(order1, 10)}}))
 	wantState(t, s, 5, cursor.Hold{Reason: cursor.Behind})
 }
 
@@ -119,11 +124,11 @@ func TestRelaysSavingTheSameAggregatesDoNotDeadlock(t *testing.T) {
 	for range 3 {
 		relays.Go(func() error {
 			for round := range int64(5) {
-				var changes store.Changes
+				var changes cursor.Changes
 				for _, id := range rand.Perm(2000) {
 					changes.Advances = append(changes.Advances, advanceTo(outbox.Aggregate{Type: "order", ID: fmt.Sprint(id)}, round+2))
 				}
-				if err := s.Save(t.Context(), changes); err != nil {
+				if err := save(t, s, changes); err != nil {
 					return err
 				}
 			}
@@ -141,7 +146,7 @@ func TestShardsAreSharedEvenlyAmongAbleReplicas(t *testing.T) {
 		for range 3 {
 			counts, owned = nil, nil
 			for _, replica := range replicas {
-				lease, err := s.Renew(t.Context(), replica, time.Hour, stalled[replica])
+				lease, err := s.Renew(t.Context(), store.Replica{ID: replica, Stalled: stalled[replica]}, time.Hour)
 				check(t, err)
 				check(t, s.Release(t.Context(), replica, lease.Shards[min(lease.Quota, len(lease.Shards)):]))
 				counts, owned = append(counts, len(lease.Shards)), append(owned, lease.Shards...)
@@ -159,7 +164,7 @@ func TestShardsAreSharedEvenlyAmongAbleReplicas(t *testing.T) {
 		share(map[string]bool{"a": true, "b": true, "c": true}, "a", "b", "c"),
 	}
 	check(t, s.Leave(t.Context(), "a"))
-	_, err := s.Renew(t.Context(), "b", -time.Second, false) // Its lease has run out.
+	_, err := s.Renew(t.Context(), store.Replica{ID: "b"}, -time.Second) // Its lease has run out.
 	check(t, err)
 	got = append(got, share(nil, "c"))
 	if diff := cmp.Diff([][]int{{32}, {11, 11, 10}, {16, 0, 16}, {11, 11, 10}, {32}}, got); diff != "" {

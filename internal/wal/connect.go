@@ -12,6 +12,7 @@ import (
 	"hash/fnv"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -45,7 +46,9 @@ func Prepare(ctx context.Context, pool *pgxpool.Pool, db *store.Store, schema pg
 		return err
 	}
 	conn, err := connect(ctx, pool)
-	if err != nil {
+	if pg.Code(err) == pgerrcode.TooManyConnections {
+		return nil // The relay polls until a WAL sender is free.
+	} else if err != nil {
 		return fmt.Errorf("the WAL source needs a direct connection, and a role with REPLICATION: %w", err)
 	}
 	return conn.Close(ctx)
@@ -106,19 +109,19 @@ func connect(ctx context.Context, pool *pgxpool.Pool) (*pgconn.PgConn, error) {
 	return pgconn.ConnectConfig(ctx, &config.ConnConfig.Config)
 }
 
-// subscribe creates a slot and starts its stream. PostgreSQL makes it wait for
-// all transactions that are open.
+// subscribe creates a slot and starts its stream.
 func subscribe(ctx context.Context, conn *pgconn.PgConn, db *store.Store, schema pg.Schema) error {
 	// With several hosts in the address, this connection may have found another server than the pool.
-	sameServer := schema.SQL(`SELECT inorder.require_epoch('`) + db.Epoch() + `')`
-	if _, err := conn.Exec(ctx, sameServer).ReadAll(); err != nil {
+	if err := conn.Exec(ctx, db.RequireEpoch()).Close(); err != nil {
 		return err
 	}
+	// A new slot waits for every open transaction in the cluster. Unless the server
+	// watches the connection meanwhile, a relay that ends leaves its slot and its WAL
+	// sender behind. It does that in an SQL function but not in CREATE_REPLICATION_SLOT,
+	// and on Windows it refuses the setting.
+	_ = conn.Exec(ctx, `SET client_connection_check_interval = '250ms'`).Close()
 	slot := Name(schema) + "_" + strings.ToLower(rand.Text())
-	_, err := pglogrepl.CreateReplicationSlot(ctx, conn, slot, "pgoutput", pglogrepl.CreateReplicationSlotOptions{
-		Temporary: true, SnapshotAction: "NOEXPORT_SNAPSHOT", Mode: pglogrepl.LogicalReplication,
-	})
-	if err != nil {
+	if err := conn.Exec(ctx, `SELECT FROM pg_create_logical_replication_slot('`+slot+`', 'pgoutput', temporary => true)`).Close(); err != nil {
 		return err
 	}
 	return pglogrepl.StartReplication(ctx, conn, slot, 0, pglogrepl.StartReplicationOptions{

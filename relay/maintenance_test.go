@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,7 +30,7 @@ func TestNumberingContinuesAfterTheSweep(t *testing.T) {
 	f, _ := newServerFixture(t)
 	f.appendMany("order", 1, 2500) // more than one page of the sweep
 	f.appendIn(f.Pool, "gap", 2)
-	f.start(relay.Config{Retention: time.Millisecond})
+	f.start(relay.Config{Retention: time.Second})
 	f.awaitSQL(`SELECT array_agg(aggregate_id) = '{gap}' FROM events`)
 	f.append("0")
 	f.awaitVersions("0", upTo(2501)...)
@@ -56,7 +57,7 @@ func TestRetentionRunsFromPublication(t *testing.T) {
 
 func TestTheSweepSparesWhatAnOldSnapshotCannotSee(t *testing.T) {
 	f, _ := newServerFixture(t)
-	f.start(relay.Config{Retention: time.Millisecond})
+	f.start(relay.Config{Retention: time.Second})
 	old, err := f.Pool.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
 	f.check(err)
 	_, err = old.Exec(t.Context(), `SELECT 1`)
@@ -80,7 +81,7 @@ func TestEventsAreArchivedBeforeTheyAreDeleted(t *testing.T) {
 		failures int
 		archived = map[int64]int{}
 	)
-	f.start(relay.Config{Retention: time.Millisecond, Archive: func(_ context.Context, events []outbox.Event) error {
+	f.start(relay.Config{Retention: time.Second, Archive: func(_ context.Context, events []outbox.Event) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if failures++; failures <= 2 {
@@ -120,4 +121,52 @@ func TestReconciliationWakesADeadLetterThatAFormerOwnerGotThrough(t *testing.T) 
 	f.broker.react(nil)
 	f.start(relay.Config{ReconcileEvery: brief})
 	f.awaitVersions("0", 2)
+}
+
+func TestAnArchiveThatHangsOrPanicsStopsOnlyTheSweep(t *testing.T) {
+	for trouble, fail := range map[string]func(end <-chan struct{}){
+		"deadline": func(end <-chan struct{}) { <-end },
+		"boom":     func(<-chan struct{}) { panic("boom") },
+	} {
+		t.Run(trouble, func(t *testing.T) {
+			f, _ := newServerFixture(t)
+			end := make(chan struct{})
+			defer close(end)
+			var mended atomic.Bool
+			f.append("a")
+			stop := f.start(relay.Config{
+				Retention: time.Second, ReconcileEvery: brief, ArchiveTimeout: brief,
+				Archive: func(context.Context, []outbox.Event) error {
+					if !mended.Load() {
+						fail(end)
+					}
+					return nil
+				},
+			})
+			f.awaitProblem("relay_sweep", trouble)
+			mended.Store(true)
+			f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+			f.awaitHealthy()
+			stop()
+		})
+	}
+}
+
+func TestACallOfArchiveHoldsUpNeitherReconciliationNorTheStop(t *testing.T) {
+	f, _ := newServerFixture(t)
+	called, end := make(chan struct{}), make(chan struct{})
+	defer close(end)
+	f.append("a")
+	stop := f.start(relay.Config{Retention: time.Second, ReconcileEvery: brief, ArchiveTimeout: never, Archive: func(context.Context, []outbox.Event) error {
+		close(called)
+		<-end
+		return nil
+	}})
+	<-called
+	f.exec(`UPDATE shards SET reconciled_at = '2000-01-01'`)
+	f.awaitSQL(`SELECT min(reconciled_at) > '2000-01-01' FROM shards`)
+	stop()
+	if !f.holds(`SELECT count(*) = 1 FROM events`) {
+		t.Error("the event was deleted")
+	}
 }
