@@ -225,7 +225,7 @@ func TestACommitThatNoStandbyHasIsNotPublished(t *testing.T) {
 		f.check(err)
 		f.t.Cleanup(func() { f.check(standby.Close()) })
 		f.append("a")
-		r, _ := f.run(f.Pool, f.broker, relay.Config{})
+		r, stop := f.run(f.Pool, f.broker, relay.Config{})
 		f.awaitSource()
 		f.requireStandby("walreceiver")
 		defer f.requireStandby("")
@@ -247,11 +247,16 @@ func TestACommitThatNoStandbyHasIsNotPublished(t *testing.T) {
 			f.t.Fatalf("the relay is healthy")
 		}
 
-		f.awaitSQL(`SELECT count(pg_cancel_backend(pid)) > 0 FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%emit_message%'`)
+		const confirming = ` FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%emit_message%'`
+		f.awaitSQL(`SELECT count(pg_cancel_backend(pid)) > 0` + confirming)
 		f.awaitProblem("relay_publishing", "cancelled")
+		f.awaitSQL(`SELECT count(*) > 0` + confirming)
+		stop()
+		f.awaitSQL(`SELECT count(*) = 0` + confirming)
 		f.wantVersions("a", 1, 2)
 
 		f.check(standby.CatchUp(ctx))
+		f.start(relay.Config{})
 		f.awaitVersions("a", 1, 2, 3)
 		f.awaitHealthy()
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -50,6 +51,10 @@ func CommitConfirmed(ctx context.Context, conn *pgconn.PgConn, commit string) (f
 			message, err = conn.ReceiveMessage(ctx)
 		}
 		if err != nil {
+			// A server that waits for its standby does not notice that the connection has closed.
+			cancelling, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
+			_ = conn.CancelRequest(cancelling)
+			cancel()
 			_ = conn.Close(ctx) // Answers may still come.
 			return err
 		}
