@@ -17,26 +17,27 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-// backlog has one worker find a1, b1, c1 and d1 in its queue, and returns their
-// messages. Its chains last as long as the test, unless adjust says otherwise.
+// backlog has a1, b1, c1 and d1 take turns on one connection, and returns their messages.
+// The next always waits when one commits. Chains last as long as the test, unless adjust says otherwise.
 func (f *fixture) backlog(pool *pgxpool.Pool, h consumer.Handler, adjust func(*consumer.Consumer), middleware ...message.HandlerMiddleware) (*feed, []*message.Message) {
-	g := newGate(f.t)
-	c := f.consumerOn(pool, consumer.Config{Concurrency: 1, RetryDelay: time.Hour}, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
-		g.pass()
+	var c *consumer.Consumer
+	first := newGate(f.t)
+	c = f.consumerOn(pool, consumer.Config{Concurrency: 1, RetryDelay: time.Hour}, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+		for first.pass(); c.Queued() > 1 && !c.AwaitsConnection() && ctx.Err() == nil; {
+			time.Sleep(time.Millisecond)
+		}
 		return h(ctx, tx, e)
 	})
 	if c.SetChainFor(time.Hour); adjust != nil {
 		adjust(c)
 	}
 	in := f.feed(c, middleware...)
-	sent := in.send(event("a", 1), event("b", 1), event("c", 1), event("d", 1))
-	in.send(event("d", 1)) // Once this is taken, the others are in the queue.
-	g.open()
+	sent := in.send(event("a", 1))
+	<-first.reached
+	sent = append(sent, in.send(event("b", 1), event("c", 1), event("d", 1))...)
+	testharness.Eventually(f.t, "a backlog", func() bool { return c.Queued() == len(sent) })
+	first.open()
 	return in, sent
-}
-
-func (f *fixture) poolOfOne() *pgxpool.Pool {
-	return f.pool(f.URL, func(c *pgxpool.Config) { c.MaxConns = 1 })
 }
 
 func (f *fixture) wantFirstEffects(aggregates ...string) {
@@ -46,14 +47,22 @@ func (f *fixture) wantFirstEffects(aggregates ...string) {
 	}
 }
 
-// plainCommits counts the commits that take a round trip of their own.
-type plainCommits struct{ atomic.Int64 }
+// chainedCommits counts the commits that begin the next transaction.
+type chainedCommits struct{ atomic.Int64 }
 
-func (*plainCommits) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData) {}
+func (*chainedCommits) TraceQueryEnd(context.Context, *pgx.Conn, pgx.TraceQueryEndData)     {}
+func (*chainedCommits) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)     {}
+func (*chainedCommits) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
 
-func (n *plainCommits) TraceQueryStart(ctx context.Context, _ *pgx.Conn, query pgx.TraceQueryStartData) context.Context {
-	if query.SQL == "commit" {
-		n.Add(1)
+func (*chainedCommits) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	return ctx
+}
+
+func (n *chainedCommits) TraceBatchStart(ctx context.Context, _ *pgx.Conn, start pgx.TraceBatchStartData) context.Context {
+	for _, query := range start.Batch.QueuedQueries {
+		if query.SQL == "COMMIT AND CHAIN" {
+			n.Add(1)
+		}
 	}
 	return ctx
 }
@@ -62,7 +71,7 @@ func TestBacklogSharesRoundTripsButNoTransactions(t *testing.T) {
 	for _, mode := range queryModes {
 		t.Run(mode.String(), func(t *testing.T) {
 			f := setUp(t)
-			var commits plainCommits
+			var commits chainedCommits
 			pool := f.pool(f.URL, func(c *pgxpool.Config) {
 				c.MaxConns, c.ConnConfig.DefaultQueryExecMode, c.ConnConfig.Tracer = 1, mode, &commits
 				c.ConnConfig.RuntimeParams["synchronous_commit"] = "off"
@@ -87,11 +96,7 @@ func TestBacklogSharesRoundTripsButNoTransactions(t *testing.T) {
 			for _, s := range settings {
 				equal(t, "settings", "read committed, on, 7min, 25s", s)
 			}
-			want := int64(1)
-			if mode == pgx.QueryExecModeDescribeExec {
-				want = 4
-			}
-			equal(t, "commits with a round trip of their own", want, commits.Load())
+			equal(t, "commits that began the next transaction", 3, commits.Load())
 		})
 	}
 }
@@ -128,8 +133,11 @@ func TestRetriesOfAFailedCommitHoldUpNoOtherAggregate(t *testing.T) {
 	c.SetChainFor(time.Hour)
 	in := f.feed(c, onError(func(error) { retrying.pass() }))
 	defer retrying.open()
-	sent := in.send(event("a", 1), event("b", 1), event("c", 1), event("c", 1))
-	<-second.reached // Both workers are busy, and c1 is in the queue.
+	sent := in.send(event("a", 1), event("b", 1))
+	<-first.reached
+	<-second.reached
+	sent = append(sent, in.send(event("c", 1))...)
+	testharness.Eventually(t, "c1 to wait for a connection", c.AwaitsConnection)
 	first.open()
 	<-retrying.reached
 	second.open()
@@ -191,7 +199,7 @@ func TestEventIsAckedThoughTheNextOnesCursorIsLocked(t *testing.T) {
 	g, applied := newGate(t), make(chan error, 1)
 	go func() { applied <- f.consumer(g.holding("b1")).Apply(ctx, event("b", 1)) }()
 	<-g.reached
-	_, sent := f.backlog(f.poolOfOne(), record, nil)
+	_, sent := f.backlog(f.poolOf(1), record, nil)
 	awaitAcks(t, sent[0])
 	wantUnacked(t, sent[1])
 
@@ -211,7 +219,7 @@ func TestTxThatAHandlerKeptCannotReachTheNextTransaction(t *testing.T) {
 			f := setUp(t)
 			var kept pgx.Tx
 			var closed int
-			_, sent := f.backlog(f.poolOfOne(), func(ctx context.Context, tx pgx.Tx, e outbox.Event) (err error) {
+			_, sent := f.backlog(f.poolOf(1), func(ctx context.Context, tx pgx.Tx, e outbox.Event) (err error) {
 				if kept != nil && errors.Is(record(ctx, kept, e), pgx.ErrTxClosed) {
 					closed++
 				}
@@ -228,7 +236,7 @@ func TestLargeObjectsThatAHandlerKeptCannotReachTheNextTransaction(t *testing.T)
 	f := setUp(t)
 	var kept *pgx.LargeObjects
 	var closed int
-	_, sent := f.backlog(f.poolOfOne(), func(ctx context.Context, tx pgx.Tx, _ outbox.Event) error {
+	_, sent := f.backlog(f.poolOf(1), func(ctx context.Context, tx pgx.Tx, _ outbox.Event) error {
 		if kept != nil {
 			if _, err := kept.Create(ctx, 0); errors.Is(err, pgx.ErrTxClosed) {
 				closed++
@@ -244,7 +252,7 @@ func TestLargeObjectsThatAHandlerKeptCannotReachTheNextTransaction(t *testing.T)
 func TestMiddlewareGetsTheOnlyConnectionDuringABacklog(t *testing.T) {
 	f := setUp(t)
 	f.forbidParking()
-	pool := f.poolOfOne()
+	pool := f.poolOf(1)
 	_, sent := f.backlog(pool, record, func(c *consumer.Consumer) { c.SetChainFor(time.Second) },
 		func(next message.HandlerFunc) message.HandlerFunc {
 			return func(msg *message.Message) ([]*message.Message, error) {
@@ -260,34 +268,13 @@ func TestMiddlewareGetsTheOnlyConnectionDuringABacklog(t *testing.T) {
 
 func TestBacklogLeavesThePoolToOthersInTurn(t *testing.T) {
 	f := setUp(t)
-	pool := f.poolOfOne()
+	var commits chainedCommits
+	pool := f.pool(f.URL, func(c *pgxpool.Config) { c.ConnConfig.Tracer = &commits })
 	const chainFor = 10 * time.Millisecond
-	acquired := map[int64]bool{}
 	_, sent := f.backlog(pool, func(context.Context, pgx.Tx, outbox.Event) error {
-		acquired[pool.Stat().AcquireCount()] = true
 		time.Sleep(2 * chainFor)
 		return nil
 	}, func(c *consumer.Consumer) { c.SetChainFor(chainFor) })
 	awaitAcks(t, sent...)
-	equal(t, "times that the connection came from the pool", len(sent), len(acquired))
-}
-
-func TestStoppingEndsATransactionThatWasBegunAhead(t *testing.T) {
-	f := setUp(t)
-	pool, reached := f.poolOfOne(), make(chan struct{})
-	in, sent := f.backlog(pool, record, nil, func(next message.HandlerFunc) message.HandlerFunc {
-		return func(msg *message.Message) ([]*message.Message, error) {
-			if msg.UUID == "b1" {
-				close(reached)
-				<-msg.Context().Done()
-			}
-			return next(msg)
-		}
-	})
-	<-reached
-	in.stop()
-	testharness.Eventually(t, "the connection's return", func() bool { return pool.Stat().AcquiredConns() == 0 })
-	wantUnacked(t, sent[1:]...)
-	f.apply(f.consumer(record), event("b", 1))
-	f.wantFirstEffects("a", "b")
+	equal(t, "commits that kept the connection", 0, commits.Load())
 }

@@ -1,120 +1,118 @@
 package consumer
 
 import (
-	"context"
+	"cmp"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/outbox"
 )
 
-// maxUnclear is how many times in a row an event, alone, may lose a working
-// connection before that counts as its own failure.
-const maxUnclear = 2
-
-// delivery is an entry that a subscription is seeing through.
+// delivery is an event, or a record that is none, on its way to the database.
 type delivery struct {
-	*entry
-	// live is the broker's message. It is nil for a parked event.
-	live   *message.Message
-	polled bool
-	// unclear counts towards maxUnclear.
-	unclear int
+	// Parkable is the event as it arrived.
+	store.Parkable
+	route *route
+	// live is the broker's message. It is nil for an event that was claimed from
+	// among the parked ones, or given to Apply.
+	live    *message.Message
+	claimed bool
+	// positions, if set, are those from which live was read.
+	positions *positions
+	// shown, if set, is the message as middleware left it.
+	shown *message.Message
+	// failure, if set, has it parked where it would have been applied.
+	failure error
+
+	outcome
+}
+
+// outcome is what became of a delivery's last transaction.
+type outcome struct {
+	// done means that the database has it, and otherwise err says why not.
+	done bool
+	err  error
+
+	judgement cursor.Judgement
+	cause     Cause
+	// attempts and retryIn are set if it was parked for a failure.
+	attempts int
+	retryIn  time.Duration
+	// hasParked means that its aggregate had parked events, and woke that some became due.
+	hasParked, woke bool
+}
+
+func (c *Consumer) newDelivery(p store.Parkable) *delivery {
+	d := &delivery{Parkable: p, route: c.routeOf(typeOf(&p.Event))}
+	if c.startOf(c.registration.Load()).Excludes(&p.Event) {
+		d.route = noHandler // There they share transactions.
+	}
+	return d
+}
+
+// received returns the delivery of a message from the broker.
+func (c *Consumer) received(msg *message.Message, topic string) *delivery {
+	event, err := eventOf(msg)
+	if err != nil {
+		d := &delivery{Parkable: store.Parkable{Topic: topic}, route: notEvent, live: msg}
+		if c.foreign == nil {
+			d.failure = err
+		}
+		return d
+	}
+	d := c.newDelivery(store.Parkable{Event: event, Topic: topic})
+	d.live = msg
+	return d
+}
+
+// claimed returns the deliveries of parked events, sorted.
+func (c *Consumer) claimed(parked []store.Parkable) []*delivery {
+	deliveries := make([]*delivery, len(parked))
+	for i, p := range parked {
+		deliveries[i] = c.newDelivery(p)
+		deliveries[i].claimed = true
+	}
+	slices.SortFunc(deliveries, (*delivery).compare)
+	return deliveries
+}
+
+// eventOf returns the event in msg, or why there is none.
+func eventOf(msg *message.Message) (outbox.Event, error) {
+	event, err := outbox.FromMessage(msg)
+	if err == nil && msg.Payload == nil {
+		err = fmt.Errorf("%w: its value is null", outbox.ErrNotEvent)
+	}
+	return event, err
+}
+
+// compare gives the order in which cursors are locked and events applied.
+func (d *delivery) compare(other *delivery) int {
+	return cmp.Or(d.Event.Aggregate.Compare(other.Event.Aggregate), cmp.Compare(d.Event.Version, other.Event.Version))
 }
 
 func (d *delivery) size() int {
 	if d.live != nil {
 		return len(d.live.Payload)
 	}
-	return len(d.event.Payload)
+	return len(d.Event.Payload)
 }
 
-func entriesOf(group []*delivery) []*entry {
-	entries := make([]*entry, len(group))
-	for i, d := range group {
-		entries[i] = d.entry
+// shownEvent returns the event as the handler sees it, with middleware's payload and headers.
+func (d *delivery) shownEvent() outbox.Event {
+	event := d.Event
+	if d.shown == nil {
+		return event
 	}
-	return entries
-}
-
-// settle sees a sorted group into the database, and acks what is there. It gives
-// up only when ctx ends, or on a message that the subscriber has taken back.
-func (s *subscription) settle(ctx context.Context, group []*delivery) {
-	for outages := 1; ; outages++ {
-		if group = unsettled(group); len(group) == 0 {
-			return
-		}
-		// Only a record that nobody handles has failed before it is offered.
-		isUnwanted := group[0].route == notEvent && s.foreign == nil
-		if !isUnwanted {
-			s.offer(ctx, group)
-		}
-		if ctx.Err() != nil {
-			unsettled(group)
-			return
-		}
-		alone := len(group) == 1
-		if group = unsettled(group); len(group) == 0 {
-			return
-		}
-
-		var failed []*delivery
-		for _, d := range group {
-			if isUnwanted || d.hasFailed(alone) {
-				failed = append(failed, d)
-			}
-		}
-		if len(failed) > 0 {
-			s.apply(ctx, ctx, entriesOf(failed))
-		}
-		if group = unsettled(group); len(group) == 0 {
-			return
-		}
-
-		if !alone && slices.ContainsFunc(group, func(d *delivery) bool { return d.setback.blame == unclear }) {
-			for i := range group {
-				s.settle(ctx, group[i:i+1])
-			}
-			return
-		}
-		if !s.sitOut(ctx, outages, group[0].setback.err) {
-			return
+	// With no headers of the user's, before or after, there is nothing to decode again.
+	if event.Payload = d.shown.Payload; event.Headers != nil || d.live == nil || len(d.shown.Metadata) != len(d.live.Metadata) {
+		if changed, err := outbox.FromMessage(d.shown); err == nil {
+			event.Headers = changed.Headers
 		}
 	}
-}
-
-// hasFailed reports whether the last setback counts against the event, and if so
-// makes it the entry's failure.
-func (d *delivery) hasFailed(alone bool) bool {
-	switch d.setback.blame {
-	case onDatabase:
-		d.unclear = 0
-		return false
-	case unclear:
-		if alone {
-			d.unclear++
-		}
-		if d.unclear < maxUnclear {
-			return false
-		}
-	case onHandler, onDeadline:
-	}
-	d.failure = d.setback.err
-	return true
-}
-
-// unsettled answers the broker for what is finished, and returns the rest.
-func unsettled(group []*delivery) (rest []*delivery) {
-	for _, d := range group {
-		switch {
-		case d.done && d.live != nil:
-			d.live.Ack()
-		case d.done:
-		case d.live != nil && d.live.Context().Err() != nil && d.setback != nil && d.setback.blame == onDatabase:
-			// Its partition has moved during an outage, and it will come again.
-			d.live.Nack()
-		default:
-			rest = append(rest, d)
-		}
-	}
-	return rest
+	return event
 }

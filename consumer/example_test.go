@@ -115,6 +115,7 @@ func ExampleOperator_Skip() {
 	if err != nil {
 		log.Panic(err)
 	}
+	c.Handle("order", "", record)
 	if err := c.Apply(ctx, event("42", 12)); err != nil {
 		log.Panic(err)
 	}

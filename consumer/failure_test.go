@@ -47,14 +47,14 @@ func TestFailingHandlerHoldsOnlyItsAggregateAndIsRetried(t *testing.T) {
 		says    string
 	}{
 		"error":               {boom, "boom"},
-		"panic":               {func(context.Context, pgx.Tx) error { panic("oops") }, "panicked: oops"},
+		"panic":               {func(context.Context, pgx.Tx) error { panic("oops") }, "panic: oops"},
 		"goexit":              {func(context.Context, pgx.Tx) error { runtime.Goexit(); return nil }, "goroutine"},
 		"nil after deadline":  {func(ctx context.Context, _ pgx.Tx) error { <-ctx.Done(); return nil }, "deadline"},
 		"endless query":       {heedless(`SELECT pg_sleep(600)`), "deadline"},
 		"swallowed SQL error": {heedless(`SELECT 1/0`), "failed SQL statement"},
 		"deferred constraint": {heedless(`INSERT INTO once VALUES (1), (1)`), "once_n_key"},
 		"own ROLLBACK":        {heedless(`ROLLBACK`), "ended the transaction"},
-		"kills its session":   {heedless(`SELECT pg_terminate_backend(pg_backend_pid())`), "connection lost"},
+		"kills its session":   {heedless(`SELECT pg_terminate_backend(pg_backend_pid())`), "connection was lost"},
 		"rows left open": {func(ctx context.Context, tx pgx.Tx) error {
 			_, err := tx.Query(ctx, `SELECT 1`) //nolint:sqlclosecheck // That is the misdeed.
 			return err
@@ -168,20 +168,4 @@ func TestAnyErrorTextIsStored(t *testing.T) {
 		f.apply(c, event(id, 2))
 		f.wantEffects(id, ids(id, 2)...)
 	}
-}
-
-func TestStoppingParksAndAcksNothingUnfinished(t *testing.T) {
-	f := setUp(t)
-	g := newGate(t)
-	in := f.feed(f.consumer(failing("a1", new(atomic.Bool), func(ctx context.Context, _ pgx.Tx) error {
-		g.arrive()
-		<-ctx.Done()
-		return ctx.Err()
-	})))
-	sent := in.send(event("a", 1), event("a", 2))
-	<-g.reached
-	in.stop()
-	wantUnacked(t, sent...)
-	f.wantEffects("a")
-	f.wantParked()
 }

@@ -3,12 +3,22 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/usertx"
 	"github.com/inorder/inorder/outbox"
 )
+
+// ErrManagedTx is what Commit and Rollback return on a handler's transaction.
+// They have no other effect.
+var ErrManagedTx = usertx.ErrManaged
 
 // Handler applies an event in tx, which is READ COMMITTED. The consumer commits
 // if the handler returns nil in time; tx's own Commit and Rollback only return
@@ -25,7 +35,12 @@ type BatchHandler func(ctx context.Context, tx pgx.Tx, events []outbox.Event) er
 // record has no version, so a redelivery reaches the handler again.
 type ForeignHandler func(ctx context.Context, tx pgx.Tx, msg *message.Message) error
 
-type routeKey struct{ aggregateType, eventType string }
+// handlers is what a consumer's code has registered.
+type handlers struct {
+	routes  map[store.EventType]*route
+	ignored []store.EventType
+	foreign ForeignHandler
+}
 
 // route is where events go. Only events with the same route share a transaction.
 type route struct {
@@ -34,33 +49,35 @@ type route struct {
 }
 
 var (
-	// unhandled events only move the cursor.
-	unhandled = &route{batched: true}
+	// noHandler is the route of markers, and of events that this replica does not handle.
+	noHandler = &route{batched: true}
 	// notEvent is the route of records that are not events.
 	notEvent = &route{}
 )
 
-// Handle registers h for events of one type. An empty eventType takes every
-// type of that aggregate type that has no handler of its own. Events that no
-// handler takes, and markers, only move the cursor.
+// Handle registers h for events of one type. An empty eventType takes every type
+// of that aggregate type that has no handler of its own, and an empty aggregateType
+// takes that event type wherever it has no other.
 //
-// It panics if those events already have a handler.
+// From then on the consumer's name is owed those events: a replica that lacks the
+// handler parks them. Handle panics if they already have one, or the consumer is running.
 func (c *Consumer) Handle(aggregateType, eventType string, h Handler) {
-	c.register(routeKey{aggregateType, eventType}, h == nil, &route{
+	c.route(aggregateType, eventType, h != nil, &route{
 		handle: func(ctx context.Context, tx pgx.Tx, events []outbox.Event) error { return h(ctx, tx, events[0]) },
 	})
 }
 
 // HandleBatch is [Consumer.Handle] for a [BatchHandler]. A batch is what has
-// arrived while earlier ones ran, so it takes a subscriber with many messages
-// in flight to fill one.
+// arrived while earlier ones ran.
 func (c *Consumer) HandleBatch(aggregateType, eventType string, h BatchHandler) {
-	c.register(routeKey{aggregateType, eventType}, h == nil, &route{handle: h, batched: true})
+	c.route(aggregateType, eventType, h != nil, &route{handle: h, batched: true})
 }
 
 // On is [Consumer.Handle] for one kind of event. A payload that does not decode
 // is a failure of the handler.
 func On[T any](c *Consumer, kind outbox.Kind[T], h func(ctx context.Context, tx pgx.Tx, event outbox.Event, value T) error) {
+	need(h != nil, "the handler is nil")
+	need(kind.AggregateType != "" && kind.EventType != "", "the kind needs an AggregateType and an EventType")
 	c.Handle(kind.AggregateType, kind.EventType, func(ctx context.Context, tx pgx.Tx, event outbox.Event) error {
 		value, err := kind.Decode(event)
 		if err != nil {
@@ -73,34 +90,75 @@ func On[T any](c *Consumer, kind outbox.Kind[T], h func(ctx context.Context, tx 
 // HandleForeign registers h for records that lack inorder's headers, have them
 // wrong, or have a null value. Without it, or if it fails, they are set aside.
 func (c *Consumer) HandleForeign(h ForeignHandler) {
-	if c.foreign != nil {
-		panic("consumer: foreign records already have a handler")
-	}
+	need(c.foreign == nil, "foreign records already have a handler")
 	c.foreign = h
 }
 
-func (c *Consumer) register(key routeKey, isNil bool, r *route) {
-	switch {
-	case isNil:
-		panic("consumer: handler is nil")
-	case key.aggregateType == "":
-		panic("consumer: a handler needs an aggregate type")
-	case key.eventType == outbox.Skipped:
-		panic("consumer: markers reach no handler")
-	case c.routes[key] != nil:
-		panic(fmt.Sprintf("consumer: events %q of %q already have a handler", key.eventType, key.aggregateType))
-	}
-	c.routes[key] = r
+// Ignore gives up events that would otherwise be parked as [Unhandled]: a type whose
+// handler was removed or, with an empty eventType, all of an aggregate type's that
+// have no handler. It takes effect once no running replica handles them.
+func (c *Consumer) Ignore(aggregateType, eventType string) {
+	need(aggregateType != "", "Ignore needs an aggregate type")
+	c.ignored = append(c.ignored, c.newType(aggregateType, eventType))
 }
 
-func (c *Consumer) routeOf(event *outbox.Event) *route {
-	if event.Type == outbox.Skipped {
-		return unhandled
+// AggregateTypes returns those that have a handler, sorted.
+func (c *Consumer) AggregateTypes() (types []string) {
+	for t := range c.routes {
+		if t.Aggregate != "" {
+			types = append(types, t.Aggregate)
+		}
 	}
-	for _, eventType := range [...]string{event.Type, ""} {
-		if r := c.routes[routeKey{event.Aggregate.Type, eventType}]; r != nil {
+	slices.Sort(types)
+	return slices.Compact(types)
+}
+
+func (c *Consumer) route(aggregateType, eventType string, given bool, r *route) {
+	need(given, "the handler is nil")
+	if c.routes == nil {
+		c.routes = map[store.EventType]*route{}
+	}
+	c.routes[c.newType(aggregateType, eventType)] = r
+}
+
+// newType returns a type that may be handled or ignored. The handlers are then to be declared again.
+func (c *Consumer) newType(aggregateType, eventType string) store.EventType {
+	t := store.EventType{Aggregate: aggregateType, Event: eventType}
+	need(t != store.EventType{}, "a handler needs an aggregate type")
+	need(aggregateType == "" || isName(aggregateType, maxTypeBytes), "no aggregate type can be %q", aggregateType)
+	need(len(eventType) <= maxTypeBytes && pg.IsText(eventType), "no event type can be %q", eventType)
+	need(eventType != outbox.Skipped, "markers reach no handler")
+	need(c.routes[t] == nil && !slices.Contains(c.ignored, t), "events %q of %q already have a handler, or are ignored", eventType, aggregateType)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	need(!slices.ContainsFunc(c.subscriptions, (*subscription).started), "register handlers before the consumer runs")
+	c.registration.Store(nil)
+	return t
+}
+
+const maxTypeBytes = 255
+
+func isName(name string, maxBytes int) bool {
+	return name != "" && len(name) <= maxBytes && pg.IsText(name) && name == strings.TrimSpace(name)
+}
+
+func need(ok bool, mistake string, args ...any) {
+	if !ok {
+		panic("consumer: " + fmt.Sprintf(mistake, args...))
+	}
+}
+
+func (h *handlers) handledTypes() []store.EventType { return slices.Collect(maps.Keys(h.routes)) }
+
+func (h *handlers) routeOf(t store.EventType) *route {
+	for _, key := range [...]store.EventType{t, {Aggregate: t.Aggregate}, {Event: t.Event}} {
+		if r := h.routes[key]; r != nil && t.Event != outbox.Skipped {
 			return r
 		}
 	}
-	return unhandled
+	return noHandler
+}
+
+func typeOf(event *outbox.Event) store.EventType {
+	return store.EventType{Aggregate: event.Aggregate.Type, Event: event.Type}
 }

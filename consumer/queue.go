@@ -4,176 +4,172 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"time"
 
 	"github.com/inorder/inorder/outbox"
 )
 
-// A full queue takes no more from the broker.
 const (
+	// A full queue takes no more from the broker.
 	maxQueued      = 16384
 	maxQueuedBytes = 64 << 20
+	// maxBatchBytes bounds the payloads of one transaction or one claim, unless the first alone is larger.
+	maxBatchBytes = 4 << 20
 )
 
-// lane holds one aggregate's deliveries, by version. One worker has it at a time.
-type lane struct {
-	key     laneKey
-	pending []*delivery
-}
-
-// laneKey gives each retry a lane, and a transaction, of its own. It may hang, and
-// then nothing must wait behind it or beside it.
-type laneKey struct {
-	aggregate outbox.Aggregate
-	retry     *delivery
-}
-
 // queue makes the events of an aggregate wait their turn in memory, and forms
-// the groups that share a transaction.
+// the batches that share a transaction.
 type queue struct {
-	maxBatch int
+	maxBatch, connections int
 
 	mu         sync.Mutex
 	work, room sync.Cond
-	lanes      map[laneKey]*lane
-	// ready are the lanes that no worker has, oldest first.
-	ready        []*lane
-	count, bytes int
-	closed       bool
+	// pending holds deliveries by version, for each aggregate that is ready or that a worker has.
+	pending map[outbox.Aggregate]*[]*delivery
+	// ready are the aggregates that no worker has, in the order of their turns.
+	ready []*[]*delivery
+	// taken counts the batches that workers have. count and bytes include them.
+	taken, count, bytes int
+	// movedAt is when a batch was last released, or the queue ceased to be empty.
+	movedAt time.Time
+	closed  bool
 }
 
-func newQueue(maxBatch int) *queue {
-	q := &queue{maxBatch: maxBatch, lanes: map[laneKey]*lane{}}
+func newQueue(maxBatch, connections int) *queue {
+	q := &queue{maxBatch: maxBatch, connections: connections, pending: map[outbox.Aggregate]*[]*delivery{}}
 	q.work.L, q.room.L = &q.mu, &q.mu
 	return q
 }
 
 func (q *queue) isFull() bool { return q.count >= maxQueued || q.bytes >= maxQueuedBytes }
 
-// full reports whether the queue has reached its bounds.
-func (q *queue) full() bool {
+// claimLimit is how many parked events may be claimed for the queue at once.
+func (q *queue) claimLimit() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.isFull()
+	if q.isFull() {
+		return 1
+	}
+	return q.maxBatch
 }
 
-// put adds a delivery. If told to wait, it first waits for room.
-func (q *queue) put(d *delivery, wait bool) {
+// put adds a delivery. A live one waits for room. A claimed one has waited already, and goes first.
+func (q *queue) put(d *delivery) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for wait && q.isFull() && !q.closed {
+	for !d.claimed && q.isFull() && !q.closed {
 		q.room.Wait()
 	}
 	if q.closed {
 		return
 	}
+	if q.count == 0 {
+		q.movedAt = time.Now()
+	}
 	q.count++
 	q.bytes += d.size()
-	key := laneKey{aggregate: d.event.Aggregate}
-	if d.polled {
-		key.retry = d
+	if pending := q.pending[d.Event.Aggregate]; pending != nil {
+		i := sort.Search(len(*pending), func(i int) bool { return (*pending)[i].Event.Version > d.Event.Version })
+		*pending = slices.Insert(*pending, i, d)
+		return
 	}
-	l := q.lanes[key]
-	if l == nil {
-		l = &lane{key: key}
-		q.lanes[key] = l
-		q.ready = append(q.ready, l)
+	pending := &[]*delivery{d}
+	q.pending[d.Event.Aggregate] = pending
+	q.makeReady(pending)
+}
+
+func (q *queue) makeReady(pending *[]*delivery) {
+	if (*pending)[0].claimed {
+		q.ready = slices.Insert(q.ready, 0, pending)
+	} else {
+		q.ready = append(q.ready, pending)
+	}
+	q.offerWork()
+}
+
+// hasWork lets a batch grow for as long as it would only wait for a connection.
+func (q *queue) hasWork() bool {
+	return len(q.ready) > 0 && (q.taken < q.connections || !(*q.ready[0])[0].route.batched)
+}
+
+func (q *queue) offerWork() {
+	if q.hasWork() {
 		q.work.Signal()
 	}
-	i := sort.Search(len(l.pending), func(i int) bool { return l.pending[i].event.Version > d.event.Version })
-	l.pending = slices.Insert(l.pending, i, d)
 }
 
-// job is a group of one route, sorted, and the lanes that it came from.
-type job struct {
-	group []*delivery
-	lanes []*lane
+// take waits for a sorted batch of one route, whose aggregates no other worker gets
+// until it is released. It returns nil once the queue is closed.
+func (q *queue) take() []*delivery {
+	batch := q.takeUnsorted()
+	slices.SortStableFunc(batch, (*delivery).compare)
+	return batch
 }
 
-// take waits for a job. It returns an empty one once the queue is closed.
-func (q *queue) take() job {
+func (q *queue) takeUnsorted() (batch []*delivery) {
 	q.mu.Lock()
-	for len(q.ready) == 0 && !q.closed {
+	defer q.mu.Unlock()
+	for !q.hasWork() && !q.closed {
 		q.work.Wait()
 	}
-	j := q.next()
-	q.mu.Unlock()
-	slices.SortStableFunc(j.group, func(a, b *delivery) int { return a.compare(b.entry) })
-	return j
-}
-
-// takeIf is take without the wait, for a delivery that is wanted and has no batch.
-func (q *queue) takeIf(wanted func(*delivery) bool) job {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(q.ready) == 0 || !wanted(q.ready[0].pending[0]) {
-		return job{}
-	}
-	return q.next()
-}
-
-// putBack undoes takeIf.
-func (q *queue) putBack(j job) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	l := j.lanes[0]
-	l.pending = slices.Insert(l.pending, 0, j.group...)
-	slices.SortStableFunc(l.pending, func(a, b *delivery) int { return a.compare(b.entry) })
-	q.ready = slices.Insert(q.ready, 0, l)
-	q.work.Signal()
-}
-
-func (q *queue) next() job {
 	if q.closed {
-		return job{}
+		return nil
 	}
-	var group []*delivery
-	var lanes []*lane
-	route, limit, bytes := q.ready[0].pending[0].route, 1, 0
-	if route.batched && q.ready[0].key.retry == nil {
+	route, limit, bytes := (*q.ready[0])[0].route, 1, 0
+	if route.batched {
 		limit = q.maxBatch
 	}
-	hasRoom := func() bool { return len(group) < limit && bytes < maxBatchBytes }
+	hasRoom := func() bool { return len(batch) < limit && bytes < maxBatchBytes }
 
-	// Lanes of other routes keep their places. Looking at a bounded number of
+	// Aggregates of other routes keep their places. Looking at a bounded number of
 	// them keeps the work in proportion to the batch.
-	var passed []*lane
+	var others []*[]*delivery
 	seen := 0
-	for ; seen < len(q.ready) && len(passed) < limit && hasRoom(); seen++ {
-		l := q.ready[seen]
-		if l.pending[0].route != route || seen > 0 && l.key.retry != nil {
-			passed = append(passed, l)
-			continue
+	for ; seen < len(q.ready) && len(others) < limit && hasRoom(); seen++ {
+		pending := q.ready[seen]
+		if (*pending)[0].route != route {
+			others = append(others, pending)
 		}
-		lanes = append(lanes, l)
-		for len(l.pending) > 0 && l.pending[0].route == route && hasRoom() {
-			group = append(group, l.pending[0])
-			bytes += l.pending[0].size()
-			l.pending[0], l.pending = nil, l.pending[1:]
+		for len(*pending) > 0 && (*pending)[0].route == route && hasRoom() {
+			batch, bytes = append(batch, (*pending)[0]), bytes+(*pending)[0].size()
+			(*pending)[0], *pending = nil, (*pending)[1:]
 		}
 	}
 	clear(q.ready[:seen])
-	q.ready = q.ready[seen-len(passed):]
-	copy(q.ready, passed)
-	return job{group, lanes}
+	q.ready = q.ready[seen-len(others):]
+	copy(q.ready, others)
+	q.taken++
+	q.offerWork()
+	return batch
 }
 
 // release gives back what take returned.
-func (q *queue) release(j job) {
+func (q *queue) release(batch []*delivery) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, d := range j.group {
-		q.count--
+	q.taken, q.count, q.movedAt = q.taken-1, q.count-len(batch), time.Now()
+	for i, d := range batch {
 		q.bytes -= d.size()
+		switch aggregate := d.Event.Aggregate; {
+		case i > 0 && aggregate == batch[i-1].Event.Aggregate:
+		case len(*q.pending[aggregate]) == 0:
+			delete(q.pending, aggregate)
+		default:
+			q.makeReady(q.pending[aggregate])
+		}
 	}
 	q.room.Signal()
-	for _, l := range j.lanes {
-		if len(l.pending) == 0 {
-			delete(q.lanes, l.key)
-			continue
-		}
-		q.ready = append(q.ready, l)
-		q.work.Signal()
+	q.offerWork()
+}
+
+// stillFor returns how long the queue has held events with none finishing, and whether any awaits a worker.
+func (q *queue) stillFor() (_ time.Duration, waiting bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.count == 0 {
+		return 0, false
 	}
+	return time.Since(q.movedAt), len(q.ready) > 0
 }
 
 func (q *queue) close() {

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
@@ -166,9 +165,8 @@ func TestDeduplicatorLosesNothing(t *testing.T) {
 func TestParkedEventReturnsByItsOwnTopic(t *testing.T) {
 	f := setUp(t)
 	in := f.feed(f.consumer(failing("a1", new(atomic.Bool), boom)))
-	// This replica would take orders for a type that nobody handles.
 	other := gochannel.NewGoChannel(gochannel.Config{}, nil)
-	f.route(f.consumer(nil), "invoice", other)
+	f.route(f.consumer(record), "invoice", other)
 	in.deliver(event("a", 1))
 	in.stop()
 	_, err := f.operator.Retry(ctx, "billing", outbox.Aggregate{})
@@ -184,21 +182,21 @@ func TestRouterRefusesToRunWithoutTheSchema(t *testing.T) {
 	f := setUp(t)
 	c, err := consumer.New(f.Pool, consumer.Config{Name: "billing", Schema: "nowhere"})
 	f.must(err)
-	// A router whose Run has failed cannot be closed, so this asks its subscriber.
-	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
-	f.must(err)
-	router.AddSubscriberDecorators(func(sub message.Subscriber) (message.Subscriber, error) {
-		if _, err := sub.Subscribe(ctx, "order"); !errors.Is(err, migrations.ErrNotMigrated) {
-			t.Errorf("Subscribe returned %v", err)
-		}
-		return gochannel.NewGoChannel(gochannel.Config{}, nil), nil
-	})
-	c.AddTo(router, "order", &feed{})
-	go func() {
-		<-router.Running()
-		_ = router.Close()
-	}()
-	f.must(router.Run(ctx))
+	if err := f.refusal(c, &feed{}); !errors.Is(err, migrations.ErrNotMigrated) {
+		t.Errorf("Subscribe returned %v", err)
+	}
+}
+
+// refusal returns why a router would not run c. One whose Run has failed cannot be closed, so this asks its subscriber.
+func (f *fixture) refusal(c *consumer.Consumer, sub message.Subscriber) (refusal error) {
+	f.run(func(router *message.Router) {
+		router.AddSubscriberDecorators(func(sub message.Subscriber) (message.Subscriber, error) {
+			_, refusal = sub.Subscribe(ctx, "order")
+			return gochannel.NewGoChannel(gochannel.Config{}, nil), nil
+		})
+		c.AddTo(router, "order", sub)
+	})()
+	return refusal
 }
 
 func TestOneConsumerTakesSeveralTopics(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/telemetry"
 	"github.com/inorder/inorder/outbox"
@@ -21,8 +22,8 @@ type observer struct {
 	name   attribute.KeyValue
 	tracer trace.Tracer
 
-	applied, duplicates telemetry.Counter
-	parked              map[Cause]telemetry.Counter
+	// outcomes are by the word for what became of an event.
+	outcomes map[string]telemetry.Counter
 
 	duration       metric.Float64Histogram
 	durationLabels []metric.RecordOption
@@ -30,30 +31,53 @@ type observer struct {
 
 func newObserver(config Config) *observer {
 	meter, name := telemetry.NewMeter(config.MeterProvider, pg.Schema(config.Schema)), attribute.String("consumer", config.Name)
-	events := func(outcome Cause) telemetry.Counter {
-		return meter.Counter("inorder.consumer.events", "Events that a consumer judged, by what became of them.",
-			name, attribute.String("outcome", string(outcome)))
-	}
-	return &observer{
-		name: name, tracer: telemetry.Tracer(config.TracerProvider),
-		applied: events("applied"), duplicates: events("duplicate"),
-		parked:         map[Cause]telemetry.Counter{Gap: events(Gap), Fork: events(Fork), Failed: events(Failed)},
+	o := &observer{
+		name: name, tracer: telemetry.Tracer(config.TracerProvider), outcomes: map[string]telemetry.Counter{},
 		duration:       meter.Seconds("inorder.consumer.handler.duration", "Calls of a handler, for one event or a batch."),
 		durationLabels: []metric.RecordOption{meter.Labels(name)},
 	}
+	for _, outcome := range append(cursor.Causes(), "applied", "passed", "duplicate") {
+		o.outcomes[string(outcome)] = meter.Counter("inorder.consumer.events", "Events that a consumer judged, by what became of them.",
+			name, attribute.String("outcome", string(outcome)))
+	}
+	return o
 }
 
-// count takes the entries of a step that is over, and how many of them it applied.
-func (o *observer) count(ctx context.Context, entries []*entry, applied int) {
-	duplicates := len(entries) - applied
-	for _, e := range entries {
-		if e.cause != "" {
-			o.parked[e.cause].Add(ctx, 1)
-			duplicates--
+// note counts and logs what a transaction has committed.
+func (c *Consumer) note(ctx context.Context, batch []*delivery) {
+	var applied int64
+	for _, d := range batch {
+		switch d.judgement {
+		case cursor.Apply:
+			applied++
+		case cursor.Pass:
+			if c.observer.outcomes["passed"].Add(ctx, 1); c.routeOf(typeOf(&d.Event)) == noHandler && d.Event.Type != outbox.Skipped {
+				c.notePassed(typeOf(&d.Event), 1)
+			}
+		case cursor.Drop, cursor.Leave:
+			c.observer.outcomes["duplicate"].Add(ctx, 1)
+		case cursor.Park:
+			c.observer.outcomes[string(d.cause)].Add(ctx, 1)
+			c.logParked(d)
 		}
 	}
-	o.applied.Add(ctx, int64(applied))
-	o.duplicates.Add(ctx, int64(duplicates))
+	c.observer.outcomes["applied"].Add(ctx, applied)
+}
+
+func (c *Consumer) logParked(d *delivery) {
+	log := c.log.With("aggregate", d.Event.Aggregate.String(), "version", d.Event.Version, "event_id", d.Event.ID)
+	switch d.cause {
+	case Gap:
+		log.Debug("event parked until an earlier version is applied")
+	case Failed:
+		log.Warn("event failed and is parked", "attempts", d.attempts, "retry_in", d.retryIn, "error", pg.ErrorText(d.failure))
+	case Fork:
+		log.Error("event contradicts the applied history and is parked; an operator must resolve the fork")
+	case Unhandled:
+		log.Warn("event has no handler here and is parked, until one runs or its type is ignored", "type", d.Event.Type)
+	case Conflict:
+		log.Error("event comes from another outbox than its aggregate's earlier ones, and is parked; give each producer its own aggregate types")
+	}
 }
 
 var errNoReturn = errors.New("the handler did not return")

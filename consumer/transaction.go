@@ -2,144 +2,230 @@ package consumer
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/usertx"
+	"github.com/inorder/inorder/outbox"
 )
 
-// blame says whose fault a setback was.
-type blame int
-
-const (
-	// onDatabase counts against no event.
-	onDatabase blame = iota
-	// onHandler parks the event.
-	onHandler
-	// onDeadline is onHandler, but too slow to search a batch for by halves.
-	onDeadline
-	// unclear is a connection that was lost under the handler. The network may
-	// have done that, or the handler's own slow query.
-	unclear
-)
-
-// setback is why a transaction did not commit, or may not have.
-type setback struct {
-	blame blame
-	err   error
-}
-
-// transaction is the database side of one step.
+// transaction is what one batch's transaction knows, and has decided.
 type transaction struct {
-	c    *Consumer
-	conn *pgxpool.Conn
-	tx   pgx.Tx
-	// acquired is when conn left the pool.
-	acquired time.Time
-	// shown is tx as the handler sees it.
-	shown managedTx
-	// runner and chain are the worker's, and may be nil.
-	runner runner
-	chain  *chain
+	*Consumer
+	// Each aggregate has a cursor, its share of the batch, and what it has parked of that.
+	cursors []store.ConsumerCursor
+	shares  [][]*delivery
+	parked  []map[store.EventKey]cursor.Parking
+
+	registration *store.Registration
+	// owed is set if the batch has no handler here.
+	owed map[store.EventType]bool
+
+	writes []pg.Statement
+	events []outbox.Event
+	// changed means that there is something to commit.
+	changed bool
 }
 
-// begin sends BEGIN and what queue adds in one round trip.
-func (c *Consumer) begin(ctx context.Context, queue func(*pgx.Batch)) (*transaction, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.dbTimeout)
-	defer cancel()
-	conn, err := c.db.Pool.Acquire(ctx)
+// transact decides in one transaction what becomes of a sorted batch of one route:
+// each event is applied, passed over, parked or found a duplicate.
+func (c *Consumer) transact(in scope, batch []*delivery) error {
+	if batch[0].route == notEvent {
+		return c.transactForeign(in, batch[0])
+	}
+	t, asked := c.newTransaction(batch), time.Now()
+	tx, err := in.pool.Begin(in.stop, c.db.Batch(t.lock()...))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var batch pgx.Batch
-	// At a stricter level, having the cursor's lock would not mean seeing what
-	// its last holder parked.
-	batch.BeginTx(pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
-	queue(&batch)
-	t := &transaction{c: c, conn: conn, acquired: time.Now()}
-	return t.open(ctx, conn.SendBatch(ctx, &batch))
-}
-
-// open reads the results of the batch that begins t.
-func (t *transaction) open(ctx context.Context, results pgx.BatchResults) (*transaction, error) {
-	t.tx = results.Tx()
-	if err := results.Close(); err != nil {
-		if isLockTimeout(err) {
-			_, _ = t.conn.Exec(ctx, `ROLLBACK`) // The connection is sound.
+	defer tx.End(in.working)
+	if err := tx.Send(in.working, c.db.Batch(t.read()...)); err != nil {
+		return err
+	}
+	for i := range t.cursors {
+		if err := t.decide(i); err != nil {
+			return err
 		}
-		t.release() // The pool closes a connection in this state, so a demoted server is left.
-		return nil, t.c.db.Schema.Explain(err)
 	}
-	return t, nil
+	if !t.changed {
+		err = tx.Discard(in.working)
+	} else if err = tx.Send(in.working, c.db.Batch(t.writes...)); err == nil {
+		// The writes went first, so that no way of ending the transaction commits a wrong cursor.
+		var handle func(context.Context, pgx.Tx) error
+		if len(t.events) > 0 {
+			handle = func(ctx context.Context, tx pgx.Tx) error {
+				return c.observer.handle(ctx, tx, batch[0].route.handle, t.events)
+			}
+		}
+		err = c.callAndCommit(in, tx, time.Since(asked), handle)
+	}
+	if err == nil {
+		c.note(in.working, batch)
+	}
+	return err
 }
 
-// send runs more of the consumer's own statements.
-func (t *transaction) send(ctx context.Context, batch *pgx.Batch) error {
-	if batch.Len() == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, t.c.dbTimeout)
-	defer cancel()
-	return t.c.db.Schema.Explain(t.tx.SendBatch(ctx, batch).Close())
-}
-
-// end rolls back, unless the transaction has committed, and gives up the connection.
-func (t *transaction) end(ctx context.Context) {
-	if t.conn == nil {
-		return // The next transaction has it, or an overdue handler.
-	}
-	if t.conn.Conn().PgConn().TxStatus() != 'I' {
-		ctx, cancel := context.WithTimeout(ctx, t.c.dbTimeout)
-		defer cancel()
-		_ = t.tx.Rollback(ctx) // A failure closes the connection, which rolls back too.
-	}
-	t.release()
-}
-
-func (t *transaction) release() {
-	if conn := t.conn.Conn().PgConn(); conn.IsClosed() {
-		_ = conn.Conn().Close() // Or its place in the pool waits for a silent server's goodbye.
-	}
-	t.conn.Release()
-}
-
-// finish calls handle, unless it is nil, and commits. The handler's context
-// derives from call, and ends with ctx too.
-func (t *transaction) finish(ctx, call context.Context, handle func(context.Context, pgx.Tx) error) *setback {
+// callAndCommit calls handle, unless it is nil, and commits. A deadline that middleware
+// has set is put off by the time waited, which was not the handler's.
+func (c *Consumer) callAndCommit(in scope, tx *usertx.Tx, waited time.Duration, handle func(context.Context, pgx.Tx) error) error {
 	if handle == nil {
-		if failed := t.commit(ctx, t.c.dbTimeout); failed != nil {
-			return &setback{onDatabase, failed.err}
-		}
-		return nil
+		return tx.Commit(in.working, nil)
 	}
-	if err := call.Err(); err != nil {
-		return &setback{onDatabase, fmt.Errorf("no time was left for the handler: %w", err)}
+	if deadline, ok := in.call.Deadline(); ok && in.call != in.working {
+		call, cancel := context.WithDeadline(valuesOf{in.working, in.call}, deadline.Add(waited))
+		defer cancel()
+		in.call = call
 	}
-	call, cancel := context.WithTimeout(call, t.c.config.Timeout)
-	defer cancel()
-	if failed := t.call(ctx, call, cancel, handle); failed != nil {
-		return failed
+	if err := tx.Call(in.call, c.config.Timeout, handle); err != nil {
+		return err
 	}
-	// Deferred triggers are the handler's work too.
-	return t.commit(ctx, max(t.c.dbTimeout, t.c.config.Timeout))
+	return tx.Commit(in.working, nil)
 }
 
-func (t *transaction) commit(ctx context.Context, timeout time.Duration) *setback {
-	if t.chain.extend(t) {
-		return t.chain.commit(ctx, t, timeout)
+// valuesOf is a context with the values of another as well.
+type valuesOf struct {
+	context.Context
+	other context.Context
+}
+
+func (v valuesOf) Value(key any) any {
+	if value := v.Context.Value(key); value != nil {
+		return value
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	if err := t.tx.Commit(ctx); err != nil {
-		return t.commitFailed(err)
+	return v.other.Value(key)
+}
+
+func (c *Consumer) newTransaction(batch []*delivery) *transaction {
+	t := &transaction{Consumer: c, registration: c.registration.Load()}
+	for len(batch) > 0 {
+		aggregate := batch[0].Event.Aggregate
+		n := slices.IndexFunc(batch, func(d *delivery) bool { return d.Event.Aggregate != aggregate })
+		if n < 0 {
+			n = len(batch)
+		}
+		next := store.ConsumerCursor{Aggregate: aggregate}
+		for _, d := range batch[:n] {
+			next.Hoped.Move(&d.Event)
+		}
+		next.Hoped.Outbox = batch[0].Event.Outbox
+		t.cursors, t.shares, batch = append(t.cursors, next), append(t.shares, batch[:n]), batch[n:]
+	}
+	return t
+}
+
+// lock returns the statements that begin the transaction.
+func (t *transaction) lock() []pg.Statement {
+	statements := store.LockCursors(t.db.Schema, t.config.Name, t.cursors)
+	if t.shares[0][0].route != noHandler {
+		return statements
+	}
+	// What is owed is read here, and not remembered: a replica with the handler may have started just now.
+	t.owed = map[store.EventType]bool{}
+	for _, d := range slices.Concat(t.shares...) {
+		t.owed[typeOf(&d.Event)] = true
+	}
+	return append(statements, store.FindOwed(t.config.Name, t.owed))
+}
+
+// read returns the statements for what the locked cursors show to be needed. Usually there are none.
+func (t *transaction) read() (statements []pg.Statement) {
+	t.parked = make([]map[store.EventKey]cursor.Parking, len(t.cursors))
+	startMatters := t.owed != nil && !t.registration.StartAt.IsZero()
+	for i, share := range t.shares {
+		c := &t.cursors[i]
+		startMatters = startMatters || c.Was.Next == 0 && share[0].Event.Version > 1
+		// A cursor does not know of shelved events.
+		if c.HasParked = c.HasParked || slices.ContainsFunc(share, func(d *delivery) bool { return d.claimed }); !c.HasParked {
+			continue
+		}
+		versions := make([]int64, len(share))
+		for j, d := range share {
+			versions[j] = d.Event.Version
+		}
+		t.parked[i] = map[store.EventKey]cursor.Parking{}
+		statements = append(statements, store.FindParked(t.config.Name, c.Aggregate, versions, t.parked[i]))
+	}
+	if startMatters { // A reset may have changed it, or a restore may be why a cursor is missing.
+		t.registration = new(store.Registration)
+		statements = append(statements, store.ReadRegistration(t.config.Name, t.registration))
+	}
+	return statements
+}
+
+var errStale = errors.New("the consumer has been reset, or its database wound back, since the event was read")
+
+// decide judges the share of one aggregate in turn.
+func (t *transaction) decide(i int) error {
+	c, share := &t.cursors[i], t.shares[i]
+	at, start, asHoped := c.Was, t.startOf(t.registration), true
+	var unpark []store.EventKey
+	for _, d := range share {
+		if d.positions != nil && d.positions.Epoch != t.registration.Epoch {
+			return errStale
+		}
+		key := store.EventKey{Version: d.Event.Version, ID: d.Event.ID}
+		parking := t.parked[i][key]
+		d.outcome = outcome{hasParked: c.HasParked}
+		d.judgement, d.cause = at.Take(cursor.Arrival{
+			Event: &d.Event, Parking: parking, Claimed: d.claimed, Live: d.live != nil,
+			Handled: t.owed == nil, Owed: t.owed[typeOf(&d.Event)], Failed: d.failure != nil,
+		}, start)
+
+		switch d.judgement {
+		case cursor.Apply:
+			t.events = append(t.events, d.shownEvent())
+		case cursor.Park:
+			t.park(d, parking.Attempts)
+		case cursor.Pass, cursor.Drop, cursor.Leave:
+		}
+		if parking.Parked && d.judgement != cursor.Park && d.judgement != cursor.Leave {
+			unpark = append(unpark, key)
+		}
+		asHoped = asHoped && (d.judgement == cursor.Apply || d.judgement == cursor.Pass)
+		t.changed = t.changed || d.judgement != cursor.Drop && d.judgement != cursor.Leave || len(unpark) > 0
+	}
+	if !asHoped || c.HasParked {
+		t.writes = append(t.writes, store.MoveCursor(t.config.Name, c, at, unpark, &share[0].woke))
+	}
+	if at.First != c.Was.First || at.Outbox != c.Was.Outbox {
+		t.writes = append(t.writes, store.SetCursorOrigin(t.config.Name, c.Aggregate, at))
 	}
 	return nil
 }
 
-func (t *transaction) commitFailed(err error) *setback {
-	if t.conn.Conn().IsClosed() {
-		return &setback{unclear, fmt.Errorf("commit: %w", err)}
+func (t *transaction) park(d *delivery, attempts int) {
+	var lastError string
+	if d.cause == Failed {
+		attempts++
+		d.attempts, d.retryIn = attempts, retry.Delay(attempts, t.config.RetryDelay, t.config.MaxRetryDelay)
+		lastError = pg.ErrorText(d.failure)
 	}
-	return &setback{onHandler, fmt.Errorf("commit: %w", err)}
+	t.writes = append(t.writes, store.Park(t.config.Name, &d.Parkable, d.cause, attempts, lastError, d.retryIn))
+}
+
+// transactForeign is [Consumer.transact] for a record that is not an event.
+func (c *Consumer) transactForeign(in scope, d *delivery) error {
+	if d.failure != nil {
+		reason := pg.ErrorText(d.failure)
+		err := c.commit(in, store.SetAside(c.config.Name, d.Topic, d.live, reason))
+		if err == nil {
+			c.log.Warn("record set aside", "topic", d.Topic, "reason", reason)
+		}
+		return err
+	}
+	asked := time.Now()
+	tx, err := in.pool.Begin(in.stop, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.End(in.working)
+	msg := d.shown.CopyWithContext() // The handler may outlive this call.
+	return c.callAndCommit(in, tx, time.Since(asked), func(ctx context.Context, tx pgx.Tx) error { return c.foreign(ctx, tx, msg) })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 	"weak"
 
@@ -29,6 +30,7 @@ type Pool struct {
 	open, shared, reserved places
 	// waiting offers the transactions that found no place to one that is about to commit.
 	waiting chan *waiter
+	waiters atomic.Int64
 }
 
 type places chan struct{}
@@ -57,6 +59,9 @@ func (p *Pool) Reserve() (release func(), err error) {
 
 // Size returns the most transactions that can be open at a time.
 func (p *Pool) Size() int { return min(cap(p.open), cap(p.shared)+cap(p.reserved)) }
+
+// Waiting reports whether any transaction waits for another to end.
+func (p *Pool) Waiting() bool { return p.waiters.Load() > 0 }
 
 // Run is [pg.DB.Run] for the part's own bookkeeping. It waits for no users' code.
 func (p *Pool) Run(ctx context.Context, statements ...pg.Statement) error {
@@ -138,6 +143,8 @@ func (p *Pool) take(ctx context.Context, w *waiter, preferred, other places) (pl
 		return preferred, nil
 	default:
 	}
+	p.waiters.Add(1)
+	defer p.waiters.Add(-1)
 	select {
 	case preferred <- struct{}{}:
 		return preferred, nil

@@ -33,7 +33,8 @@ type Tx struct {
 // transaction. A frozen or cut-off replica would hold its locks for ever.
 const idleMargin = 5 * time.Second
 
-const settingsSQL = `SELECT current_setting('role'), ` + pg.HasStandby + `, set_config('idle_in_transaction_session_timeout', $1::text, true)`
+const settingsSQL = `SELECT current_setting('role'), ` + pg.HasStandby + `, ` + pg.Durable + `,
+	set_config('idle_in_transaction_session_timeout', $1::text, true)`
 
 // Begin waits for a connection for as long as ctx lasts, and then begins and runs
 // opening in one round trip, which may be that of another transaction's commit.
@@ -79,7 +80,7 @@ func IsLockTimeout(err error) bool { return pg.Code(err) == pgerrcode.LockNotAva
 func (t *Tx) queueOpening(batch, opening *pgx.Batch) {
 	const longestSetting = 24 * 24 * time.Hour // It is an int32 of milliseconds.
 	idle := strconv.FormatInt(min(t.pool.longest+idleMargin, longestSetting).Milliseconds(), 10)
-	batch.Queue(settingsSQL, idle).QueryRow(func(row pgx.Row) error { return row.Scan(&t.role, &t.standby, nil) })
+	batch.Queue(settingsSQL, idle).QueryRow(func(row pgx.Row) error { return row.Scan(&t.role, &t.standby, nil, nil) })
 	queueAll(batch, opening)
 }
 

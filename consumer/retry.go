@@ -1,0 +1,80 @@
+package consumer
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// pollEvery is how often a replica looks for parked events that were left to it by another replica or by an operator.
+const pollEvery = time.Second
+
+// punctualRetries is how many failures of an event a replica sets a timer for.
+// Later ones go to whichever replica polls first, or one that cannot handle the
+// event would keep it from one that can.
+const punctualRetries = 3
+
+// retryParked settles the parked events whose next try has come. They pass the
+// queue by, each with a goroutine and a transaction of its own, so they wait
+// behind no backlog. They get half of the connections at most, so that those
+// which hang hold up no backlog either.
+func (s *subscription) retryParked() {
+	var (
+		running  sync.WaitGroup
+		retrying atomic.Int64
+	)
+	defer running.Wait()
+	for outages := 0; s.stop.Err() == nil; {
+		var due []store.Parkable
+		if free := max(1, s.pool.Size()/2) - int(retrying.Load()); free > 0 {
+			if err := s.pool.Run(s.stop, store.ClaimDue(s.Consumer, s.Topic, s.report.Load().takeable, free, &due)); err != nil {
+				outages++
+				s.sitOut(outages, err)
+				continue
+			}
+			outages = 0
+		}
+		for _, d := range s.c.claimed(due) {
+			retrying.Add(1)
+			running.Go(func() {
+				s.settle([]*delivery{d})
+				s.followUp([]*delivery{d})
+				retrying.Add(-1)
+				if d.cause != Unhandled { // Or it would be claimed again at once, until the next report.
+					s.wakeRetries()
+				}
+			})
+		}
+		select {
+		case <-s.stop.Done():
+		case <-s.retryDue:
+		case <-time.After(retry.Delay(1, pollEvery, pollEvery)): // Jitter keeps replicas out of step.
+		}
+	}
+}
+
+func (s *subscription) wakeRetries() {
+	select {
+	case s.retryDue <- struct{}{}:
+	default:
+	}
+}
+
+// followUp arranges what settled deliveries leave to do.
+func (s *subscription) followUp(batch []*delivery) {
+	for _, d := range batch {
+		if d.cause == Failed && d.attempts <= punctualRetries {
+			time.AfterFunc(d.retryIn, s.wakeRetries)
+		}
+		// After an error the woken events stay parked, and are polled when their lease ends.
+		var run []store.Parkable
+		if d.woke && s.pool.Run(s.stop, store.ClaimRun(s.Consumer, d.Event.Aggregate, s.queue.claimLimit(), maxBatchBytes, &run)) == nil {
+			for _, woken := range s.c.claimed(run) {
+				s.queue.put(woken)
+			}
+		}
+	}
+}
