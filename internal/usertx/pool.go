@@ -104,19 +104,24 @@ type begun struct {
 	err error
 }
 
+// reservedFirstFor is how long the part's own connection is waited for, before joining the queue of an exhausted pool.
+const reservedFirstFor = time.Second
+
 // acquire waits for a connection. It returns nil if a committing transaction has taken w instead.
 func (p *Pool) acquire(ctx context.Context, w *waiter) (*lease, error) {
-	switch place, err := p.take(ctx, w, p.open, nil); {
-	case place == nil:
+	place, err := p.take(ctx, w, p.open, nil)
+	if place == nil {
 		return nil, err
-	case p.reserved != nil && pg.Exhausted(p.users.Pool):
-		return p.connect(ctx, w, p.reserved, p.shared)
 	}
-	return p.connect(ctx, w, p.shared, p.reserved)
-}
-
-func (p *Pool) connect(ctx context.Context, w *waiter, preferred, other places) (*lease, error) {
-	place, err := p.take(ctx, w, preferred, other)
+	crowded := p.reserved != nil && pg.Exhausted(p.users.Pool)
+	if crowded {
+		briefly, cancel := context.WithTimeout(ctx, reservedFirstFor)
+		place, err = p.take(briefly, w, p.reserved, nil)
+		cancel()
+	}
+	if !crowded || err != nil {
+		place, err = p.take(ctx, w, p.shared, p.reserved)
+	}
 	if place == nil {
 		<-p.open
 		return nil, err
