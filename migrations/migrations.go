@@ -140,7 +140,7 @@ func Check(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 	if err == nil && current < Latest() {
 		return s.NotMigrated()
 	}
-	return err
+	return pg.HidePassword(err)
 }
 
 type querier interface {
@@ -150,10 +150,15 @@ type querier interface {
 // version returns the schema's version, which is 0 for none, or else [ErrTooNew].
 func version(ctx context.Context, db querier, s pg.Schema) (int, error) {
 	// A query on the catalog, unlike to_regclass, sees what committed while we waited for the lock.
-	const exists = `SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = $1::name AND tablename = 'inorder_migrations')`
-	var found bool
-	if err := db.QueryRow(ctx, exists, s.Name()).Scan(&found); err != nil || !found {
+	const alike = `SELECT ARRAY(SELECT schemaname::text FROM pg_catalog.pg_tables WHERE tablename = 'inorder_migrations'
+		AND lower(btrim(schemaname, $2::text)) = lower(btrim($1::name, $2::text)))`
+	var found []string
+	if err := db.QueryRow(ctx, alike, s.Name(), ` "'`).Scan(&found); err != nil || len(found) == 0 {
 		return 0, err
+	}
+	if !slices.Contains(found, s.Name()) {
+		// A second schema would take events that no relay looks for.
+		return 0, fmt.Errorf("there is no schema %q, but there is %q: letter case, spaces and quotes count in its name", s.Name(), found[0])
 	}
 	var current int
 	if err := db.QueryRow(ctx, s.SQL(`SELECT max(version) FROM inorder.inorder_migrations`)).Scan(&current); err != nil {

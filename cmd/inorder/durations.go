@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +14,7 @@ import (
 type duration time.Duration
 
 func (d *duration) UnmarshalText(text []byte) error {
-	parsed, err := parseDuration(strings.ToLower(strings.TrimSpace(string(text))))
+	parsed, err := parseDuration(string(text))
 	*d = duration(parsed)
 	return err
 }
@@ -20,26 +22,50 @@ func (d *duration) UnmarshalText(text []byte) error {
 type retention time.Duration
 
 func (r *retention) UnmarshalText(text []byte) error {
-	word := strings.ToLower(strings.TrimSpace(string(text)))
-	if word == "forever" {
+	if strings.EqualFold(tidy(string(text)), "forever") {
 		*r = retention(relay.Forever)
 		return nil
 	}
-	d, err := parseDuration(word)
+	d, err := parseDuration(string(text))
+	if err == nil && d < time.Minute {
+		return fmt.Errorf("%q is under a minute; give a duration such as 7d, or forever", text)
+	}
 	*r = retention(d)
 	return err
 }
 
-// parseDuration reads a positive duration, in days too.
-func parseDuration(word string) (time.Duration, error) {
-	d, err := time.ParseDuration(word)
-	if number, ok := strings.CutSuffix(word, "d"); ok {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		d = time.Duration(days) * 24 * time.Hour
+var (
+	durationPart = regexp.MustCompile(`([\d.]+) *([a-zµ]+) *`)
+	// Other tools read M as months, and a retention that is taken for minutes deletes events.
+	monthsOrMinutes = regexp.MustCompile(`^([\d.]+) *M$`)
+
+	durationUnits = map[time.Duration]string{
+		time.Nanosecond: "ns", time.Microsecond: "us µs", time.Millisecond: "ms",
+		time.Second: "s sec secs second seconds", time.Minute: "m min mins minute minutes", time.Hour: "h hr hrs hour hours",
+		24 * time.Hour: "d day days", 7 * 24 * time.Hour: "w week weeks",
 	}
-	if err != nil || d <= 0 {
-		return 0, fmt.Errorf("%q is not a positive duration, such as 90m, 12h or 7d", word)
+)
+
+// parseDuration reads a positive duration, such as 1h30m, 7d or "2 weeks".
+func parseDuration(text string) (time.Duration, error) {
+	text = tidy(text)
+	if match := monthsOrMinutes.FindStringSubmatch(text); match != nil {
+		return 0, fmt.Errorf("%q could be months or minutes; write %sm for minutes, or a number of days such as 180d", text, match[1])
 	}
-	return d, nil
+	var total float64
+	unread := durationPart.ReplaceAllStringFunc(strings.ToLower(text), func(part string) string {
+		match := durationPart.FindStringSubmatch(part)
+		number, err := strconv.ParseFloat(match[1], 64)
+		for unit, names := range durationUnits {
+			if err == nil && strings.Contains(" "+names+" ", " "+match[2]+" ") {
+				total += number * float64(unit)
+				return ""
+			}
+		}
+		return part
+	})
+	if unread != "" || total < 1 || total >= math.MaxInt64 {
+		return 0, fmt.Errorf("%q is not a positive duration, such as 90m, 12h or 7d", text)
+	}
+	return time.Duration(math.Round(total)), nil
 }

@@ -61,18 +61,19 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	parser := kong.Must(&c, kong.Name("inorder"), kong.Writers(stdout, stderr),
 		kong.Description("Publishes events from PostgreSQL to Kafka, in order per aggregate."),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
-		kong.KindMapper(reflect.Bool, switches{}),
+		kong.KindMapper(reflect.Bool, switches{}), kong.KindMapper(reflect.Int, counts), kong.KindMapper(reflect.Int64, counts),
 		kong.BindTo(ctx, (*context.Context)(nil)))
 	kongcompletion.Register(parser)
 	command, err := parser.Parse(args)
 	if err == nil {
-		err = refuseEmptySelectors(command)
+		err = errors.Join(refuseEmptySelectors(command), refuseMisspelledVariables(parser.Model, os.Environ()))
 	}
 	if err != nil {
-		fmt.Fprintf(stderr, "inorder: %s\nSee `inorder --help`.\n", printable(err.Error()))
+		fmt.Fprintf(stderr, "inorder: %s\nSee `inorder --help`.\n", printable(withoutPasswords(hideStrayArgument(err, args).Error())))
 		return exitUsage
 	}
 
+	c.Schema = tidy(c.Schema)
 	s := &session{globals: c.globals, stdin: stdin, stdout: stdout, stderr: stderr}
 	defer s.close()
 	if err := command.BindToProvider(s.admin); err != nil {
@@ -84,7 +85,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	case errors.Is(err, errAmiss):
 		return exitAmiss
 	default:
-		fmt.Fprintln(stderr, "inorder:", printable(err.Error()))
+		fmt.Fprintln(stderr, "inorder:", printable(withoutPasswords(err.Error())))
 		return exitFailed
 	}
 }

@@ -17,9 +17,11 @@ import (
 type moment struct{ at time.Time }
 
 func (m *moment) UnmarshalText(text []byte) error {
-	word := strings.TrimSpace(string(text))
-	if ago, err := parseDuration(strings.ToLower(word)); err == nil {
+	word := tidy(string(text))
+	if ago, err := parseDuration(word); err == nil {
 		m.at = time.Now().Add(-ago)
+	} else if monthsOrMinutes.MatchString(word) {
+		return err
 	} else if m.at, err = time.Parse(time.RFC3339, strings.ToUpper(word)); err != nil {
 		return fmt.Errorf("%q is neither a time such as 2027-01-31T09:00:00Z nor a duration such as 2h or 3d", word)
 	}

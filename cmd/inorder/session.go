@@ -6,41 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/user"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/pg"
 )
 
 type globals struct {
 	DatabaseURL string `env:"DATABASE_URL" placeholder:"URL" help:"PostgreSQL to connect to."`
 	Schema      string `env:"INORDER_SCHEMA" default:"inorder" help:"Schema that holds inorder's tables."`
 	JSON        bool   `help:"Print JSON, for scripts."`
-}
-
-// tidyEnvironment takes our variables as deployment files leave them: an empty
-// one is unset, and only a password has spaces at its ends.
-func tidyEnvironment() {
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		if !strings.HasPrefix(name, "INORDER_") && !strings.HasPrefix(name, "KAFKA_") {
-			continue
-		}
-		if name != "KAFKA_PASSWORD" {
-			value = strings.TrimSpace(value)
-		}
-		// Neither call fails for a name that is already there.
-		if value = strings.TrimRight(value, "\r\n"); value == "" {
-			_ = os.Unsetenv(name)
-		} else {
-			_ = os.Setenv(name, value)
-		}
-	}
 }
 
 // session is what every command works with.
@@ -60,21 +39,24 @@ func (s *session) connect(ctx context.Context) (*pgxpool.Pool, error) {
 	if s.pool != nil {
 		return s.pool, nil
 	}
-	url := strings.TrimSpace(s.DatabaseURL)
-	if url == "" {
+	if tidy(s.DatabaseURL) == "" {
 		return nil, errors.New("set DATABASE_URL or --database-url")
 	}
-	config, err := pgxpool.ParseConfig(url)
-	if file, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("DATABASE_URL: %w", file)
-	} else if err != nil { // Its text quotes the URL, and cannot tell which part of a malformed one is the password.
-		return nil, errors.New("DATABASE_URL is malformed: write postgres://user:password@host:port/database?option=value, with special characters percent-encoded")
+	var err error
+	s.pool, err = newPool(ctx, "DATABASE_URL", s.DatabaseURL)
+	return s.pool, err
+}
+
+// newPool returns a pool for the URL in the named setting.
+func newPool(ctx context.Context, setting, url string) (*pgxpool.Pool, error) {
+	config, err := pg.ParseURL(tidy(url))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
 	conn := config.ConnConfig
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "inorder")
-	s.pool, err = pgxpool.NewWithConfig(ctx, config)
-	return s.pool, err
+	return pgxpool.NewWithConfig(ctx, config)
 }
 
 // admin gives the commands that ask for one an Admin.
@@ -91,18 +73,8 @@ func (s *session) admin(ctx context.Context) (*admin.Admin, error) {
 	return admin.New(pool, admin.Config{Schema: s.Schema, Actor: actor})
 }
 
-// close does not wait long for connections that have gone silent: the process is about to end.
 func (s *session) close() {
-	if s.pool == nil {
-		return
-	}
-	closed := make(chan struct{})
-	go func() {
-		s.pool.Close()
-		close(closed)
-	}()
-	select {
-	case <-closed:
-	case <-time.After(time.Second):
+	if s.pool != nil {
+		pg.Close(s.pool)
 	}
 }

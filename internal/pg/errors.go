@@ -23,13 +23,13 @@ func (s Schema) NotMigrated() error {
 }
 
 // Explain adds what to run to an error from one of inorder's own statements,
-// if it was for want of the schema. Other errors pass unchanged.
+// if it was for want of the schema. Other errors pass through [HidePassword].
 func (s Schema) Explain(err error) error {
 	switch Code(err) {
 	case pgerrcode.InvalidSchemaName, pgerrcode.UndefinedTable, pgerrcode.UndefinedFunction, pgerrcode.UndefinedColumn:
 		return fmt.Errorf("%w: %w", s.NotMigrated(), err)
 	}
-	return err
+	return HidePassword(err)
 }
 
 // Code returns the SQLSTATE of err, or "" if the server did not raise it.

@@ -24,7 +24,7 @@ func Acquire(ctx context.Context, pool *pgxpool.Pool) (*pgxpool.Conn, error) {
 	if errors.Is(err, context.DeadlineExceeded) && Exhausted(pool) {
 		err = fmt.Errorf("%w: all %d connections are in use: %w", ErrPoolExhausted, pool.Stat().MaxConns(), err)
 	}
-	return conn, err
+	return conn, HidePassword(err)
 }
 
 // OwnPool returns a pool with the settings and hooks of the user's, which nobody

@@ -4,6 +4,8 @@ package setting
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 	"time"
 )
 
@@ -38,6 +40,16 @@ func Count[N ~int | ~int32 | ~int64](name string, field *N, def, least N) error 
 		*field = def
 	case n < least:
 		return fmt.Errorf("%s is %d; it must be at least %d", name, n, least)
+	}
+	return nil
+}
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// Topic refuses what is no name for a topic. An aggregate type has the same rules.
+func Topic(name, value string) error {
+	if !topicName.MatchString(value) || value == "." || value == ".." || strings.HasPrefix(value, "__") {
+		return fmt.Errorf(`%s is %.260q; it must be 1 to 249 letters, digits, ".", "_" and "-", not starting with "__"`, name, value)
 	}
 	return nil
 }

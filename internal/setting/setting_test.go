@@ -42,3 +42,11 @@ func outcome[T any](value T, err error) string {
 	}
 	return fmt.Sprint(value)
 }
+
+func TestANameThatNoTopicCanHaveIsRefused(t *testing.T) {
+	for value, ok := range map[string]bool{"shop.Order-v_2": true, "": false, "order ": false, `"order"`: false, "order*": false, "..": false, "__x": false} {
+		if err := setting.Topic("Topic", value); (err == nil) != ok {
+			t.Errorf("%q: %v", value, err)
+		}
+	}
+}
