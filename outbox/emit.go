@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/inorder/inorder/internal/pg"
 )
 
 // emitter is a transaction that takes events along with its other statements.
@@ -27,7 +25,7 @@ func (k Kind[T]) Emit(tx pgx.Tx, aggregateID string, value T) error {
 	if !ok {
 		return errors.New("outbox: Emit needs a transaction of a Service; pass your own through Service.In, or use Append")
 	}
-	if own := pg.Schema(Outbox{}.in(tx).Schema).Name(); k.Outbox.Schema != "" && k.Outbox.Schema != own {
+	if own := (Outbox{}).in(tx).Schema; own != "" && k.Outbox.in(tx).Schema != own {
 		return fmt.Errorf("outbox: the kind of %s names schema %q, but the transaction emits to %q", k.EventType, k.Outbox.Schema, own)
 	}
 	event, err := k.Event(aggregateID, value)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
@@ -33,25 +34,27 @@ type queue struct {
 	misused bool
 }
 
-// queued is an event, as the statement that appends it.
+// queued is an event, and the statement that appends it.
 type queued struct {
-	aggregate outbox.Aggregate
-	eventType string
+	outbox.Event
 	statement *pgx.QueuedQuery
 }
 
 func (q *queue) add(event outbox.Event) error {
+	event = q.box.Traced(q.ctx, event)
 	var batch pgx.Batch
-	if err := q.box.Queue(&batch, q.box.Traced(q.ctx, event), nil); err != nil {
+	if err := q.box.Queue(&batch, event, nil); err != nil {
 		return err
 	}
+	// The caller may reuse these. They are copied only now that the size has been checked.
+	event.Payload, event.Headers = bytes.Clone(event.Payload), maps.Clone(event.Headers)
 	statement := batch.QueuedQueries[0]
 	for i, arg := range statement.Arguments {
-		if payload, ok := arg.([]byte); ok {
-			statement.Arguments[i] = bytes.Clone(payload) // The caller may reuse its buffer.
+		if _, isPayload := arg.([]byte); isPayload {
+			statement.Arguments[i] = event.Payload
 		}
 	}
-	q.events = append(q.events, queued{event.Aggregate, event.Type, statement})
+	q.events = append(q.events, queued{event, statement})
 	return nil
 }
 
@@ -75,7 +78,7 @@ func (q *queue) flush(ctx context.Context) error {
 // and the caller must still run the statements.
 func (q *queue) send(ctx context.Context, statements ...*pgx.QueuedQuery) (pgx.BatchResults, error) {
 	// Taking aggregates in one order keeps two such transactions from deadlocking.
-	slices.SortStableFunc(q.events, func(a, b queued) int { return a.aggregate.Compare(b.aggregate) })
+	slices.SortStableFunc(q.events, func(a, b queued) int { return a.Aggregate.Compare(b.Aggregate) })
 	var batch pgx.Batch
 	begins, sendBatch := q.inner == nil, q.conn.SendBatch
 	if begins {
@@ -147,7 +150,7 @@ func (q *queue) aborted(err error) error {
 			err = fmt.Errorf("%w: %s", kind, raised.Message)
 		}
 	}
-	q.refusal = fmt.Errorf("emit %.80q of %.200q: %w", event.eventType, event.aggregate, err)
+	q.refusal = fmt.Errorf("emit %.80q of %.200q: %w", event.Type, event.Aggregate, err)
 	return q.refusal
 }
 

@@ -54,16 +54,6 @@ func Run(ctx context.Context, conn *pgx.Conn, options pgx.TxOptions, box outbox.
 	return q.withRefusal(q.inner.Commit(ctx))
 }
 
-// Within calls do in tx, which its caller ends. Events that are still queued
-// when do returns nil are sent then.
-func Within(ctx context.Context, tx pgx.Tx, box outbox.Outbox, do func(*Tx) error) error {
-	q := &queue{ctx: ctx, box: box, inner: tx}
-	if err := q.call(do); err != nil {
-		return err
-	}
-	return q.flush(ctx)
-}
-
 // Over returns tx with events appended at once, since nobody will say when it ends.
 func Over(ctx context.Context, tx pgx.Tx, box outbox.Outbox) *Tx {
 	return &Tx{queue: &queue{ctx: ctx, box: box, inner: tx, eager: true}}

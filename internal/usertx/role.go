@@ -5,12 +5,17 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/eventtx"
 	"github.com/inorder/inorder/internal/pg"
 )
 
 // Send is [Tx.Send] from within a call, after users' code has had tx, as in a
 // participant. In a transaction of the user's own, it only sends the batch.
 func Send(ctx context.Context, tx pgx.Tx, batch *pgx.Batch) error {
+	tx, err := eventtx.Unwrap(ctx, tx)
+	if err != nil {
+		return err
+	}
 	if g, guarded := tx.(guard); guarded && !g.closed.Load() {
 		return sendAs(ctx, g.tx.Conn(), g.owner.role, batch)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/eventtx"
 	"github.com/inorder/inorder/internal/pg"
 )
 
@@ -123,7 +124,7 @@ func (t *Tx) Call(ctx context.Context, timeout time.Duration, f func(context.Con
 	conn := t.conn.Conn().PgConn()
 	socket := conn.Conn()
 
-	call := start(func() error { return f(ctx, guard) })
+	call := start(func() error { return eventtx.Lend(ctx, guard, f) })
 	if !call.await(ctx) {
 		// The socket is the one part of a connection that two goroutines may touch.
 		// Closing it ends the transaction, and any query that the code is in.
