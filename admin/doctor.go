@@ -61,7 +61,13 @@ func (a *Admin) Doctor(ctx context.Context, c Checkup) ([]Finding, error) {
 	}
 	add("the schema's version", nil, schemaErr)
 	relays, relaysErr := a.Relays(ctx)
-	add("the relays", a.checkRelays(relays), relaysErr)
+	var onlyConsumes bool
+	if err := a.db.Run(ctx, store.OnlyConsumes(&onlyConsumes)); !denied(err) { // A role that may not ask is told of the relays.
+		failure = cmp.Or(failure, err)
+	}
+	if !onlyConsumes || len(relays) > 0 {
+		add("the relays", a.checkRelays(relays), relaysErr)
+	}
 	slots, err := a.Slots(ctx)
 	add("the slots", checkSlots(slots), err)
 	if c.Broker != nil {
@@ -145,7 +151,7 @@ func (t Topic) findings() []Finding {
 	check := func(amiss bool, code, what, setting string) {
 		if amiss {
 			found = append(found, NewFinding(code, "topic "+t.Name+" "+what,
-				Advice{Command: "kafka-configs.sh --bootstrap-server $KAFKA_BROKERS --alter --topic " + shell.Quote(t.Name) + " --add-config " + setting}))
+				Advice{Command: alterTopic(t.Name, setting)}))
 		}
 	}
 	check(t.MaxMessageBytes < 1_000_000+4096, "topic_size",
@@ -159,4 +165,8 @@ func (t Topic) findings() []Finding {
 			Advice{Words: "in production, give it three with kafka-reassign-partitions.sh"}))
 	}
 	return found
+}
+
+func alterTopic(topic, setting string) string {
+	return "kafka-configs.sh --bootstrap-server $KAFKA_BROKERS --alter --topic " + shell.Quote(topic) + " --add-config " + setting
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/internal/shell"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -64,6 +65,14 @@ func (a *Admin) ExplainParked(p Parked) Finding {
 	case cursor.CauseFork:
 		return finding(fmt.Sprintf("met another history at version %d, as after a restore of the producer's database", p.Version),
 			repair("correct what the lost events did, then follow the new history with", "resolve-fork"))
+	case cursor.CauseUnhandled:
+		ignore := append([]string{"consumers", "ignore"}, shell.Operands(p.Consumer, p.AggregateType, p.EventType)...)
+		return finding(fmt.Sprintf("has no handler for version %d (%s)", p.Version, p.EventType),
+			a.run("deploy a replica that has one, or give the type up with", ignore...))
+	case cursor.CauseConflict:
+		return finding(fmt.Sprintf("got a version %d from a second producer, whose aggregate has the same type and id", p.Version),
+			Advice{Words: "give one producer's aggregates another type or other ids, and append its event again"},
+			repair("then discard this one with", "skip"))
 	default:
 		return finding(fmt.Sprintf("has version %d, and is waiting for %d", p.Version, p.Expected),
 			a.runOn(p.Aggregate(), "on the producer's database, run", "republish", "--from-version", strconv.FormatInt(p.Expected, 10)),

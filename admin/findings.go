@@ -11,7 +11,10 @@ import (
 const stuckAfter = 30 * time.Second
 
 func (a *Admin) problems(s *Status) []Finding {
-	found := append(a.checkRelays(s.Relays), checkSlots(s.Slots)...)
+	found := checkSlots(s.Slots)
+	if !s.OnlyConsumes || len(s.Relays) > 0 {
+		found = append(a.checkRelays(s.Relays), found...)
+	}
 	for _, held := range []struct {
 		reason cursor.Reason
 		by     string
@@ -29,17 +32,8 @@ func (a *Admin) problems(s *Status) []Finding {
 	if waited := seconds(s.OldestSeconds); waited > stuckAfter {
 		found = append(found, NewFinding("lag", fmt.Sprintf("the oldest event has waited %v", waited), a.run("", "doctor")))
 	}
-	report := func(n int64, code, noun, what string, command ...string) {
-		if n > 0 {
-			found = append(found, NewFinding(code, count(n, noun)+" "+what, a.run("", command...)))
-		}
-	}
 	for _, c := range s.Consumers {
-		who := "--consumer=" + c.Name
-		report(c.Failed, "parked_failed", "event", "on which consumer "+c.Name+" fails", "parked", "list", who)
-		report(c.Forks, "parked_fork", "event", "of a forked history at consumer "+c.Name, "parked", "list", who)
-		report(c.Gaps, "parked_gap", "event", "waiting for an earlier one at consumer "+c.Name, "parked", "list", who)
-		report(c.SetAside, "set_aside", "record", "that consumer "+c.Name+" could not read as an event", "set-aside", "list", who)
+		found = append(found, a.ConsumerProblems(c)...)
 	}
 	return append(found, a.sagaFindings(s)...)
 }

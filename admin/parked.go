@@ -9,22 +9,6 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-// Consumer counts what one consumer has not applied.
-type Consumer struct {
-	Name string `json:"name"`
-	// Parked counts events, which the next five split by cause.
-	Parked    int64 `json:"parked"`
-	Gaps      int64 `json:"gaps"`
-	Failed    int64 `json:"failed"`
-	Forks     int64 `json:"forks"`
-	Unhandled int64 `json:"unhandled"`
-	Conflicts int64 `json:"conflicts"`
-	// SetAside counts records that are not events.
-	SetAside int64 `json:"set_aside"`
-	// Estimated means that counting stopped early, so these are lower bounds.
-	Estimated bool `json:"estimated"`
-}
-
 // Parked is an aggregate that a consumer is stuck on, described by its first parked event.
 type Parked struct {
 	Consumer      string         `json:"consumer"`

@@ -33,7 +33,8 @@ func (s Status) RetainedWAL() (bytes int64) {
 // muchWAL is PostgreSQL's default max_wal_size: past it, a slot makes the disk fill.
 const muchWAL = 1 << 30
 
-func checkSlots(slots []Slot) (found []Finding) {
+func checkSlots(slots []Slot) []Finding {
+	found := []Finding{}
 	for _, slot := range slots {
 		if slot.RetainedBytes <= muchWAL {
 			continue

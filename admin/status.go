@@ -24,11 +24,13 @@ type Status struct {
 	// HeldEstimated means that there were too many holds to count. A dead letter is never missed.
 	HeldEstimated bool `json:"held_estimated"`
 
+	// OnlyConsumes means that the schema has consumers and has never been appended to, so it needs no relay.
+	OnlyConsumes bool `json:"only_consumes"`
 	// Relays are the live replicas.
 	Relays []Relay `json:"relays"`
 	// Slots are the replication slots of those that use the WAL source.
 	Slots []Slot `json:"slots"`
-	// Consumers are those that have something parked or set aside.
+	// Consumers are all that have run on the schema.
 	Consumers []Consumer `json:"consumers"`
 	// Sagas counts the unfinished sagas of each definition.
 	Sagas []saga.Count `json:"sagas"`
@@ -56,7 +58,10 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	if s.Slots, err = a.Slots(ctx); err != nil {
 		return Status{}, err
 	}
-	if s.Consumers, err = list[Consumer](ctx, a, store.CountUnappliedQuickly()); err != nil {
+	if s.Consumers, err = a.Consumers(ctx); err != nil {
+		return Status{}, err
+	}
+	if err := a.db.Run(ctx, store.OnlyConsumes(&s.OnlyConsumes)); err != nil {
 		return Status{}, err
 	}
 	if err := a.countSagas(ctx, &s); err != nil {

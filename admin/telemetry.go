@@ -9,7 +9,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/telemetry"
 	"github.com/inorder/inorder/saga"
 )
@@ -37,6 +36,7 @@ func (a *Admin) RegisterMetrics(provider metric.MeterProvider) (metric.Registrat
 	}
 	var (
 		up          = gauge("inorder.status.up", "", "1 if the status could be read. If not, the other gauges are absent.")
+		problems    = gauge("inorder.problems", "{problem}", "Problems that the status shows, by code.")
 		backlog     = gauge("inorder.backlog", "{event}", "Committed events that the broker has not confirmed.")
 		oldest      = gauge("inorder.backlog.oldest", "s", "How long the oldest of them has waited.")
 		holds       = gauge("inorder.holds", "{aggregate}", "Aggregates that are held, by reason.")
@@ -45,6 +45,13 @@ func (a *Admin) RegisterMetrics(provider metric.MeterProvider) (metric.Registrat
 		wal         = gauge("inorder.wal.retained", "By", "WAL that the slots of the WAL source keep.")
 		parked      = gauge("inorder.parked", "{event}", "Events that a consumer has parked, by cause.")
 		setAside    = gauge("inorder.set_aside", "{record}", "Records that a consumer could not read as events.")
+		replicas    = gauge("inorder.consumer.replicas", "{replica}", "Live replicas of a consumer on a topic.")
+		stalled     = gauge("inorder.consumer.stalled", "s", "How long events have waited at a replica with none finishing.")
+		lag         = gauge("inorder.consumer.lag", "{record}", "Records of a topic that a consumer has not read.")
+		behind      = gauge("inorder.consumer.behind", "s", "Every record older than this has been read.")
+		retention   = gauge("inorder.consumer.retention", "s", "How long the topic keeps records.")
+		losses      = gauge("inorder.consumer.losses", "{loss}", "Times that a consumer missed records, until that is repaired or accepted.")
+		passed      = gauge("inorder.consumer.passed", "{event}", "Events that a consumer has passed over, by type.")
 		sagas       = gauge("inorder.sagas", "{saga}", "Unfinished sagas, by status.")
 		overdue     = gauge("inorder.sagas.overdue", "{saga}", "Sagas that have had work due for over a minute.")
 	)
@@ -65,14 +72,45 @@ func (a *Admin) RegisterMetrics(provider metric.MeterProvider) (metric.Registrat
 			observe(holds, n, attribute.String("reason", string(reason)))
 		}
 		observe(deadLetters, s.DeadLetters)
-		observe(relays, int64(len(s.Relays)))
+		if !s.OnlyConsumes || len(s.Relays) > 0 {
+			observe(relays, int64(len(s.Relays)))
+		}
+		byCode := map[string]int64{}
+		for _, problem := range s.Problems {
+			byCode[problem.Code]++
+		}
+		for code, n := range byCode {
+			observe(problems, n, attribute.String("code", code))
+		}
 		observe(wal, s.RetainedWAL())
 		for _, c := range s.Consumers {
 			name := attribute.String("consumer", c.Name)
-			for cause, n := range map[consumer.Cause]int64{consumer.Gap: c.Gaps, consumer.Failed: c.Failed, consumer.Fork: c.Forks} {
+			for cause, n := range c.ByCause() {
 				observe(parked, n, name, attribute.String("cause", string(cause)))
 			}
 			observe(setAside, c.SetAside, name)
+			for _, r := range c.Topics {
+				topic := attribute.String("topic", r.Topic)
+				observe(replicas, r.Replicas, name, topic)
+				observe(stalled, int64(r.StalledSeconds), name, topic)
+				if r.Positioned {
+					observe(lag, r.Lag, name, topic)
+					observe(behind, int64(r.BehindSeconds), name, topic)
+				}
+				if r.RetentionSeconds > 0 {
+					observe(retention, int64(r.RetentionSeconds), name, topic)
+				}
+			}
+			var times int64
+			for _, loss := range c.Losses {
+				times += loss.Times
+			}
+			observe(losses, times, name)
+			for _, t := range c.Types {
+				if t.Passed > 0 {
+					observe(passed, t.Passed, name, attribute.String("aggregate_type", t.AggregateType), attribute.String("event_type", t.EventType))
+				}
+			}
 		}
 		for _, c := range s.Sagas {
 			name := attribute.String("definition", c.Definition)

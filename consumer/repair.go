@@ -32,7 +32,8 @@ func (o Operator) Retry(ctx context.Context, consumer string, a outbox.Aggregate
 
 // Skip gives up on an aggregate's versions up to and including through, parked
 // or missing, and lets later ones go. It returns the parked events that it
-// discards; the database keeps no copy.
+// discards; the database keeps no copy. If the first parked event is a conflict,
+// it discards only conflicts, which are no part of the history that it follows.
 //
 // It returns [ErrNotFound] unless an event is parked at that version or a later
 // one, so that a mistyped number cannot skip the future.
@@ -48,12 +49,10 @@ func (o Operator) SkipListed(ctx context.Context, first Parked) ([]Parked, error
 	return o.skip(ctx, first.Consumer, first.Event.Aggregate, first.SkipsThrough(), &first)
 }
 
-// stillSo reports whether a skip met the cursor and the events that were listed.
-func (p Parked) stillSo(expected int64, discarded []Parked) bool {
-	if p.SkipsThrough() < p.Event.Version {
-		return expected == p.Expected && len(discarded) == 0
-	}
-	return expected == p.Expected && len(discarded) > 0 && discarded[0].Event.ID == p.Event.ID && discarded[0].Cause == p.Cause
+// isStill reports whether an aggregate is stuck as it was listed. A cursor that had passed the event may move on.
+func (p Parked) isStill(now Parked) bool {
+	return now.Event.Version == p.Event.Version && now.Event.ID == p.Event.ID && now.Cause == p.Cause &&
+		(now.Expected == p.Expected || p.Event.Version < min(p.Expected, now.Expected))
 }
 
 func (o Operator) skip(ctx context.Context, consumer string, a outbox.Aggregate, through int64, listed *Parked) (discarded []Parked, err error) {
@@ -62,29 +61,32 @@ func (o Operator) skip(ctx context.Context, consumer string, a outbox.Aggregate,
 	}
 	repair := store.Repair{Consumer: consumer, Aggregate: a}
 	err = o.inTx(ctx, func(tx store.Tx) error {
-		var found bool
-		var from int64
-		if err := tx.Run(ctx, repair.Lock(), repair.Reaches(through, &found, &from)); err != nil {
+		var (
+			found bool
+			first Parked
+			only  string
+		)
+		err := tx.Run(ctx, repair.Lock(), repair.Reaches(through, &found),
+			store.ParkedPage(consumer, a, "", store.ListedEvent{}, 1, func(p store.ListedEvent) { first = Parked(p) }))
+		switch {
+		case err != nil:
 			return err
-		}
-		if !found && listed != nil {
-			return ErrChanged
-		} else if !found {
+		case listed != nil && !listed.isStill(first):
+			return fmt.Errorf("%s: %w", a, ErrChanged)
+		case listed != nil:
+			only = listed.Event.ID // Another may be stored meanwhile, without the cursor's lock.
+		case !found:
 			return fmt.Errorf("%w: %s has parked nothing of %s at version %d or later", ErrNotFound, consumer, a, through)
 		}
-		keep := func(p store.ListedEvent) { discarded = append(discarded, Parked(p)) }
-		if err := tx.Run(ctx, repair.Pass(through), repair.Discard(through, keep), repair.Wake()); err != nil {
-			return err
+		conflict, from := first.Cause == cursor.CauseConflict, first.Event.Version
+		if !conflict {
+			from = min(from, first.Expected)
+			if err := tx.Run(ctx, repair.Pass(through)); err != nil {
+				return err
+			}
 		}
-		// Judged on what was deleted, since an event can be stored without the cursor's lock.
-		if listed != nil && !listed.stillSo(from, discarded) {
-			return ErrChanged
-		}
-		cause := cursor.CauseGap
-		if len(discarded) > 0 {
-			cause, from = discarded[0].Cause, min(from, discarded[0].Event.Version)
-		}
-		return tx.Run(ctx, o.audit("skip parked", a.String(), "consumer %s, %s, versions %d to %d", consumer, cause, from, through))
+		return tx.Run(ctx, repair.Discard(through, conflict, only, func(p store.ListedEvent) { discarded = append(discarded, Parked(p)) }),
+			repair.Wake(), o.audit("skip parked", a.String(), "consumer %s, %s, versions %d to %d", consumer, first.Cause, from, through))
 	})
 	if err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ var formats = template.FuncMap{
 	"text":      text,
 	"about":     about,
 	"count":     func(n any) string { return grouped(fmt.Sprintf("%d", n)) },
+	"seconds":   seconds,
 	"since":     since,
 	"clock":     func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 	"after":     func(start, t time.Time) string { return "+" + seconds(t.Sub(start).Seconds()) },

@@ -76,6 +76,8 @@ func (v *view) judge(failed bool) verdict {
 		return j
 	case failed:
 		return verdict{"warn", "Partly unreadable", "The status shows no problem, but what follows could not be read.", nil, life}
+	case len(status.Relays) == 0:
+		return verdict{"good", "Healthy", "Nothing is stuck. This database only consumes, so it needs no relay.", nil, life}
 	default:
 		return verdict{"good", "Healthy", "Nothing is stuck, with " + plural(len(status.Relays), "relay") + " at work.", nil, life}
 	}

@@ -83,11 +83,11 @@ func (h *handler) readParked(ctx context.Context, status admin.Status) (section,
 	s := section{ID: "parked", Title: "Parked by consumers"}
 	counts := map[consumer.Cause]int64{}
 	for _, c := range status.Consumers {
-		counts[consumer.Fork] += c.Forks
-		counts[consumer.Failed] += c.Failed
-		counts[consumer.Gap] += c.Gaps
+		for cause, n := range c.ByCause() {
+			counts[cause] += n
+		}
 	}
-	for _, cause := range []consumer.Cause{consumer.Fork, consumer.Failed, consumer.Gap} {
+	for _, cause := range []cursor.Cause{cursor.CauseFork, cursor.CauseConflict, cursor.CauseFailed, cursor.CauseUnhandled, cursor.CauseGap} {
 		if counts[cause] == 0 {
 			continue
 		}

@@ -26,6 +26,7 @@ type cli struct {
 	UI         uiCmd                     `cmd:"" name:"ui" help:"Serve a read-only page of the same, with plots and saga diagrams."`
 	Inspect    inspectCmd                `cmd:"" help:"Show one aggregate, why it is waiting, and what to run."`
 	Holds      holdsCmd                  `cmd:"" help:"List, retry or skip what relays cannot publish: dead letters, gaps, outages."`
+	Consumers  consumersCmd              `cmd:"" help:"List, show, reset or delete consumers, and give up types that they do not handle."`
 	Parked     parkedCmd                 `cmd:"" help:"List, retry or skip what consumers cannot apply, and resolve forks."`
 	SetAside   setAsideCmd               `cmd:"" help:"List or discard records that consumers could not read as events."`
 	Sagas      sagasCmd                  `cmd:"" help:"List, show, signal, cancel or resume sagas."`
@@ -33,7 +34,7 @@ type cli struct {
 	Policy     policyCmd                 `cmd:"" help:"Show or change what all replicas follow: retention, archiving, topics, the cluster."`
 	Seed       seedCmd                   `cmd:"" help:"Move cursors up, for aggregates whose numbering is already past 1."`
 	Doctor     doctorCmd                 `cmd:"" help:"Check the schema, relays, old transactions and topics."`
-	Audit      auditCmd                  `cmd:"" help:"List what operators have discarded or overridden."`
+	Audit      auditCmd                  `cmd:"" help:"List what operators have changed."`
 	Completion kongcompletion.Completion `cmd:"" help:"Set up tab completion for bash, zsh or fish."`
 	Reconcile  reconcileCmd              `cmd:"" help:"Compare events with cursors. The difference must be 0."`
 	Version    versionCmd                `cmd:"" help:"Print the version."`

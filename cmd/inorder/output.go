@@ -82,6 +82,16 @@ func (p *page) table(headings ...any) {
 	p.row(headings...)
 }
 
+// tableOf prints a whole table, unless it has no rows.
+func (p *page) tableOf(rows [][]any, headings ...any) {
+	if len(rows) > 0 {
+		p.table(headings...)
+	}
+	for _, cells := range rows {
+		p.row(cells...)
+	}
+}
+
 func (p *page) findings(findings []admin.Finding) {
 	for _, f := range findings {
 		mark := "!"

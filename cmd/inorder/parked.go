@@ -20,7 +20,7 @@ type parkedCmd struct {
 type parkedSelection struct {
 	target
 	Consumer string `help:"Only this consumer."`
-	Cause    choice `selects:"" enum:"failed,gap,fork," default:"" help:"Only failed, gap or fork."`
+	Cause    choice `selects:"" enum:"failed,gap,fork,unhandled,conflict," default:"" help:"Only failed, gap, fork, unhandled or conflict."`
 }
 
 func (c parkedSelection) filter(limit int) admin.ParkedFilter {
@@ -49,6 +49,16 @@ func (c parkedListCmd) Run(ctx context.Context, s *session, a *admin.Admin) erro
 	return s.show(parked, func(p *page) {
 		drawParked(p, parked)
 		c.footer(p, len(parked))
+		// One remedy of each kind shows how the others go.
+		explained := map[consumer.Cause]bool{}
+		for _, e := range parked {
+			if !explained[e.Cause] {
+				explained[e.Cause] = true
+				p.line("")
+				p.line("For %s:", e.Aggregate())
+				p.findings([]admin.Finding{a.ExplainParked(e)})
+			}
+		}
 	})
 }
 

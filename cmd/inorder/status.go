@@ -53,12 +53,7 @@ func drawStatus(p *page, s admin.Status) {
 		p.row(r.ID, r.StartedAt, r.Stalled, r.Throttled, r.Shards)
 	}
 	drawSlots(p, s.Slots)
-	if len(s.Consumers) > 0 {
-		p.table("CONSUMER", "PARKED", "FAILED", "GAPS", "FORKS", "SET ASIDE")
-	}
-	for _, c := range s.Consumers {
-		p.row(c.Name, about(c.Estimated, c.Parked), c.Failed, c.Gaps, c.Forks, c.SetAside)
-	}
+	drawConsumers(p, s.Consumers...)
 	if len(s.Sagas) > 0 {
 		p.table("SAGA", "RUNNING", "COMPENSATING", "STUCK", "OVERDUE")
 	}

@@ -26,8 +26,8 @@ type ListedEvent struct {
 }
 
 // expectedSQL is the version at the cursor of the parked row p.
-const expectedSQL = `(SELECT c.next_version FROM inorder.consumer_cursors c
-	WHERE c.consumer = p.consumer AND c.aggregate_type = p.aggregate_type AND c.aggregate_id = p.aggregate_id)`
+const expectedSQL = `coalesce((SELECT c.next_version FROM inorder.consumer_cursors c
+	WHERE c.consumer = p.consumer AND c.aggregate_type = p.aggregate_type AND c.aggregate_id = p.aggregate_id), 1)`
 
 const listedColumns = ParkedEventColumns + `, p.consumer, p.topic, p.cause, p.attempts, p.last_error, p.since, p.next_try, ` + expectedSQL
 
@@ -103,7 +103,7 @@ type ParkedFilter struct {
 // FirstParked describes the first parked event of each selected aggregate, without its payload.
 func (f ParkedFilter) FirstParked() pg.Statement {
 	s := pg.Exec(`
-		SELECT consumer, aggregate_type, aggregate_id, cause, coalesce(` + expectedSQL + `, 1) AS expected,
+		SELECT consumer, aggregate_type, aggregate_id, cause, ` + expectedSQL + ` AS expected,
 		       version, id AS event_id, event_type, attempts, last_error, since
 		FROM (SELECT DISTINCT ON (consumer, aggregate_type, aggregate_id) * FROM inorder.parked
 		      ORDER BY consumer, aggregate_type, aggregate_id, version, id) p WHERE true`)

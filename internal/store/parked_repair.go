@@ -43,13 +43,10 @@ func (r Repair) Retry(retried *int64) pg.Statement {
 		SELECT count(*) FROM due`).Into(retried)
 }
 
-// Reaches finds whether an event is parked at the version or a later one, and the version at the cursor.
-func (r Repair) Reaches(version int64, found *bool, expected *int64) pg.Statement {
-	return r.statement(`SELECT EXISTS (SELECT FROM inorder.parked WHERE `+InStream+` AND version >= $4::bigint), next_version
-		FROM inorder.consumer_cursors WHERE `+InStream, version).Into(found, expected)
+// Reaches finds whether an event is parked at the version or a later one.
+func (r Repair) Reaches(version int64, found *bool) pg.Statement {
+	return r.statement(`SELECT EXISTS (SELECT FROM inorder.parked WHERE `+InStream+` AND version >= $4::bigint)`, version).Into(found)
 }
-
-const parkedThrough = `inorder.parked p WHERE ` + InStream + ` AND version <= $4::bigint`
 
 // Pass moves the cursor past a version. The cursor remembers the skipped events
 // as if they were applied, so that a redelivery is a duplicate and the next
@@ -58,16 +55,20 @@ const parkedThrough = `inorder.parked p WHERE ` + InStream + ` AND version <= $4
 func (r Repair) Pass(version int64) pg.Statement {
 	return r.statement(`
 		UPDATE inorder.consumer_cursors SET next_version = $4::bigint + 1,
-			last_id = coalesce((SELECT min(id) FROM `+parkedThrough+` AND version = $4::bigint HAVING count(*) = 1), ''),
-			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE `+InStream+` AND cause <> 'fork'
+			last_id = coalesce((SELECT min(id) FROM inorder.parked WHERE `+InStream+` AND cause <> 'conflict' AND version = $4::bigint
+				 HAVING count(*) = 1), ''),
+			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE `+InStream+` AND cause NOT IN ('fork', 'conflict')
 				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+InStream+` AND version >= $4::bigint)))
 		WHERE `+InStream+` AND next_version <= $4::bigint`, version)
 }
 
-// Discard deletes the parked events through a version, and passes them to use.
-func (r Repair) Discard(through int64, use func(ListedEvent)) pg.Statement {
-	return r.statement(`WITH gone AS (DELETE FROM `+parkedThrough+` RETURNING *)
-		SELECT `+listedColumns+` FROM gone p ORDER BY version, id`, through).Each(eachListed(use))
+// Discard deletes parked events through a version, and passes them to use: either
+// the conflicts or the others, and only the one with the given id unless that is empty.
+func (r Repair) Discard(through int64, conflicts bool, id string, use func(ListedEvent)) pg.Statement {
+	return r.statement(`
+		WITH gone AS (DELETE FROM inorder.parked WHERE `+InStream+` AND version <= $4::bigint
+			AND (cause = 'conflict') = $5::boolean AND $6::text IN ('', id) RETURNING *)
+		SELECT `+listedColumns+` FROM gone p ORDER BY version, id`, through, conflicts, id).Each(eachListed(use))
 }
 
 // FollowFork winds the cursor back to the first forked version, if there is one, and sets from to it.
@@ -77,7 +78,7 @@ func (r Repair) FollowFork(from *int64) pg.Statement {
 			SELECT min(version) AS version FROM inorder.parked WHERE ` + InStream + ` AND cause = 'fork' AND NOT adopted
 		), adopt AS (
 			UPDATE inorder.parked SET adopted = true, cause = 'gap', next_try = NULL
-			WHERE ` + InStream + ` AND version >= (SELECT version FROM fork) AND NOT shelved
+			WHERE ` + InStream + ` AND version >= (SELECT version FROM fork) AND NOT shelved AND cause <> 'conflict'
 		)
 		UPDATE inorder.consumer_cursors
 		SET next_version = least(next_version, (SELECT version FROM fork)), last_id = '', abandoned_at = latest_at

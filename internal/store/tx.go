@@ -19,18 +19,22 @@ type Tx struct {
 // InTx runs work in a READ COMMITTED transaction with pinned plans, which
 // commits unless work fails.
 func InTx(ctx context.Context, db pg.DB, work func(Tx) error) error {
-	conn, err := pg.Acquire(ctx, db.Pool)
-	if err != nil {
-		return err
-	}
-	defer conn.Release()
-	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(open pgx.Tx) error {
-		tx := Tx{open, db}
+	return InUnpinnedTx(ctx, db, func(tx Tx) error {
 		if err := tx.Run(ctx, pg.Exec(pg.PinPlans)); err != nil {
 			return err
 		}
 		return work(tx)
 	})
+}
+
+// InUnpinnedTx is [InTx] for work on whole tables, or with users' statements in it.
+func InUnpinnedTx(ctx context.Context, db pg.DB, work func(Tx) error) error {
+	conn, err := pg.Acquire(ctx, db.Pool)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error { return work(Tx{tx, db}) })
 }
 
 // Run runs the statements in one round trip.

@@ -1,0 +1,97 @@
+package admin
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/internal/shell"
+	"github.com/inorder/inorder/internal/store"
+)
+
+// ConsumerProblems returns those of the status's problems that are one consumer's.
+func (a *Admin) ConsumerProblems(c Consumer) []Finding {
+	found := []Finding{}
+	// Only a migration registers a consumer with no type.
+	if len(c.Topics)+len(c.Types) == 0 {
+		found = append(found, NewFinding("consumer_absent", "consumer "+c.Name+" has not run since the schema was upgraded",
+			a.runFor(c.Name, "start it or, if it is retired, run", "delete")))
+	}
+	for _, r := range c.Topics {
+		found = append(found, a.checkReading(c, r)...)
+	}
+	for _, loss := range c.Losses {
+		found = append(found, a.explainLoss(c.Name, loss))
+	}
+	parked := c.ByCause()
+	for _, kind := range []struct {
+		cause cursor.Cause
+		what  string
+	}{
+		{cursor.CauseFailed, "on which consumer %s fails"},
+		{cursor.CauseFork, "of a forked history at consumer %s"},
+		{cursor.CauseConflict, "that a second producer wrote under an aggregate's name, at consumer %s"},
+		{cursor.CauseUnhandled, "for which consumer %s has no handler"},
+		{cursor.CauseGap, "waiting for an earlier one at consumer %s"},
+	} {
+		if n := parked[kind.cause]; n > 0 {
+			found = append(found, NewFinding("parked_"+string(kind.cause), count(n, "event")+" "+fmt.Sprintf(kind.what, c.Name),
+				a.run("", "parked", "list", "--consumer="+c.Name)))
+		}
+	}
+	if c.SetAside > 0 {
+		found = append(found, NewFinding("set_aside", count(c.SetAside, "record")+" that consumer "+c.Name+" could not read as an event",
+			a.run("", "set-aside", "list", "--consumer="+c.Name)))
+	}
+	return found
+}
+
+// runFor advises one of the consumers command's verbs, with its flags.
+func (a *Admin) runFor(name, words, verb string, flags ...string) Advice {
+	return a.run(words, append(append([]string{"consumers", verb}, flags...), shell.Operands(name)...)...)
+}
+
+func (a *Admin) checkReading(c Consumer, r Reading) (found []Finding) {
+	report := func(code, what string, advice ...Advice) {
+		found = append(found, NewFinding("consumer_"+code, "consumer "+c.Name+" "+what, advice...))
+	}
+	behind := seconds(r.BehindSeconds)
+	switch {
+	case r.Replicas == 0:
+		retire := a.runFor(c.Name, "start it or, if it is retired, run", "delete")
+		if len(c.Topics) > 1 {
+			retire = a.runFor(c.Name, "start it or, if it is done with that topic, run", "delete", "--topic="+r.Topic)
+		}
+		report("absent", fmt.Sprintf("has had no replica on topic %s since %s", r.Topic, r.SeenAt.UTC().Format(time.RFC3339)), retire)
+	case r.StalledSeconds > 0:
+		report("stalled", fmt.Sprintf("has a replica that has finished no event of topic %s for %v: slow handlers hold all its transactions", r.Topic, seconds(r.StalledSeconds)),
+			Advice{Words: "find what its handlers wait for, in its log"}, Advice{Words: "a larger pool or a shorter timeout lets the other aggregates go on"})
+	case behind > stuckAfter:
+		report("behind", fmt.Sprintf("is %v behind on topic %s, with %s known to be unread", behind, r.Topic, count(r.Lag, "record")),
+			a.runFor(c.Name, "see which partitions move, with", "show"),
+			Advice{Words: "if none does, read its log; if all do, add replicas"})
+	}
+	if r.RetentionSeconds > 0 && r.BehindSeconds > r.RetentionSeconds/2 {
+		report("retention", fmt.Sprintf("may miss records: it is %v behind on topic %s, which keeps them for %v", behind, r.Topic, seconds(r.RetentionSeconds)),
+			Advice{"let it catch up, or keep them for longer with", alterTopic(r.Topic, fmt.Sprint("retention.ms=", (4*behind).Milliseconds()))})
+	}
+	return found
+}
+
+func (a *Admin) explainLoss(name string, l Loss) Finding {
+	what := map[string]string{
+		"expired":         "missed " + count(l.Records, "record") + " that topic " + l.Topic + " deleted before it had read them",
+		"truncated":       "may have missed records that topic " + l.Topic + " lost",
+		"recreated":       "may have missed records when topic " + l.Topic + " was deleted and made again",
+		store.LossByReset: "was reset, and its subscriber does not go back to the earlier records of topic " + l.Topic,
+	}[l.Cause]
+	return NewFinding("consumer_missed", fmt.Sprintf("consumer %s %s (noticed at %s)", name, what, l.At.UTC().Format(time.RFC3339)),
+		a.runVerify(name), a.runFor(name, "or do without them, with", "ignore", "--losses"))
+}
+
+// runVerify advises a repair from the outbox. No consumer's database knows where that is.
+func (a *Admin) runVerify(name string) Advice {
+	advice := a.run("set PRODUCER_URL to the producer's database, and fetch what is missing with", "verify", "--consumer="+name, "--repair")
+	advice.Command += ` --producer "$PRODUCER_URL"`
+	return advice
+}
