@@ -75,7 +75,7 @@ groups:
           runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#fork
 
       - alert: InorderEventsParked
-        expr: max by (job, schema, consumer, cause) (inorder_parked{cause!="fork"}) > 0
+        expr: max by (job, schema, consumer, cause) (inorder_parked{cause=~"failed|gap"}) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -100,3 +100,87 @@ groups:
         annotations:
           summary: Within the last hour, reconciliation found events that the relays had passed by.
           runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#reconciliation-difference
+
+      - alert: InorderConflict
+        expr: max by (job, schema, consumer) (inorder_parked{cause="conflict"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Consumer {{ $labels.consumer }} has met two producers of one aggregate.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#conflict
+
+      - alert: InorderEventsUnhandled
+        expr: max by (job, schema, consumer) (inorder_parked{cause="unhandled"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Consumer {{ $labels.consumer }} has had no handler for some events for 10 minutes.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#unhandled-events
+
+      - alert: InorderRecordsSetAside
+        expr: max by (job, schema, consumer) (inorder_set_aside) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Consumer {{ $labels.consumer }} has met records that are not events.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#records-set-aside
+
+      - alert: InorderConsumerAbsent
+        expr: max by (job, schema, consumer, topic) (inorder_consumer_replicas) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of consumer {{ $labels.consumer }} reads {{ $labels.topic }}.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#consumer-absent
+
+      - alert: InorderConsumerStalled
+        expr: max by (job, schema, consumer, topic) (inorder_consumer_stalled_seconds) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Slow handlers hold all the transactions of a replica of consumer {{ $labels.consumer }}.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#consumer-stalled
+
+      - alert: InorderConsumerBehind
+        expr: max by (job, schema, consumer, topic) (inorder_consumer_behind_seconds and inorder_consumer_replicas > 0) > 30
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Consumer {{ $labels.consumer }} is {{ $value | humanizeDuration }} behind on {{ $labels.topic }}.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#consumer-behind
+
+      - alert: InorderConsumerNearRetention
+        expr: max by (job, schema, consumer, topic) (inorder_consumer_behind_seconds / inorder_consumer_retention_seconds) > 0.5
+        labels: {severity: critical}
+        annotations:
+          summary: Consumer {{ $labels.consumer }} is behind by over half the retention of {{ $labels.topic }}.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#consumer-behind
+
+      - alert: InorderRecordsMissed
+        expr: max by (job, schema, consumer) (inorder_consumer_losses) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Consumer {{ $labels.consumer }} has missed records.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#missed-records
+
+      - alert: InorderSagasOverdue
+        expr: max by (job, schema, definition) (inorder_sagas_overdue) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: No engine is advancing some sagas of {{ $labels.definition }}.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#stuck-saga
+
+      - alert: InorderWALRetained
+        expr: max by (job, schema) (inorder_wal_retained_bytes) > 2^30
+        labels: {severity: critical}
+        annotations:
+          summary: A relay's slot retains over 1 GiB of WAL.
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#wal-retained
+
+      - alert: InorderUnhealthy
+        # Every problem of the status ends up here, whether or not a rule above has fired for it.
+        expr: max by (job, schema, code) (inorder_problems) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "`inorder status` has shown the problem {{ $labels.code }} for 15 minutes."
+          runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#any-other-problem

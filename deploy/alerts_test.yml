@@ -183,3 +183,115 @@ tests:
       - {expr: *firing, eval_time: 1m}
       - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="InorderReconciliationDifference"}', value: 1}]}
       - {expr: *firing, eval_time: 65m}
+
+  - name: InorderConflict fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_parked{consumer="c", cause="conflict"}', values: 0 1 0}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m}
+      - {expr: *firing, eval_time: 1m, exp_samples: [{labels: '{alertname="InorderConflict"}', value: 1}]}
+      - {expr: *firing, eval_time: 2m}
+
+  - name: InorderEventsUnhandled fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_parked{consumer="c", cause="unhandled"}', values: 0 1x10 0}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m}
+      - {expr: *firing, eval_time: 11m, exp_samples: [{labels: '{alertname="InorderEventsUnhandled"}', value: 1}]}
+      - {expr: *firing, eval_time: 12m}
+
+  - name: InorderRecordsSetAside fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_set_aside{consumer="c"}', values: 0 1 0}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m}
+      - {expr: *firing, eval_time: 1m, exp_samples: [{labels: '{alertname="InorderRecordsSetAside"}', value: 1}]}
+      - {expr: *firing, eval_time: 2m}
+
+  - name: InorderConsumerAbsent fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_consumer_replicas{consumer="c"}', values: 1 0x2 1}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m}
+      - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="InorderConsumerAbsent"}', value: 1}]}
+      - {expr: *firing, eval_time: 4m}
+
+  - name: InorderConsumerStalled fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_consumer_stalled_seconds{consumer="c"}', values: 0 9x1 0}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m}
+      - {expr: *firing, eval_time: 2m, exp_samples: [{labels: '{alertname="InorderConsumerStalled"}', value: 1}]}
+      - {expr: *firing, eval_time: 3m}
+
+  - name: InorderConsumerBehind fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_consumer_behind_seconds{consumer="c"}', values: 30 31x5 30}
+      - {series: 'inorder_consumer_replicas{consumer="c"}', values: 1 1x5 1}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m}
+      - {expr: *firing, eval_time: 6m, exp_samples: [{labels: '{alertname="InorderConsumerBehind"}', value: 1}]}
+      - {expr: *firing, eval_time: 7m}
+
+  - name: InorderConsumerNearRetention fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_consumer_behind_seconds{consumer="c"}', values: 50 51 50}
+      - {series: 'inorder_consumer_retention_seconds{consumer="c"}', values: 100 100 100}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m}
+      - {expr: *firing, eval_time: 1m, exp_samples: [{labels: '{alertname="InorderConsumerNearRetention"}', value: 1}]}
+      - {expr: *firing, eval_time: 2m}
+
+  - name: InorderRecordsMissed fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_consumer_losses{consumer="c"}', values: 0 1 0}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m}
+      - {expr: *firing, eval_time: 1m, exp_samples: [{labels: '{alertname="InorderRecordsMissed"}', value: 1}]}
+      - {expr: *firing, eval_time: 2m}
+
+  - name: InorderSagasOverdue fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_sagas_overdue{definition="d"}', values: 0 1x2 0}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m}
+      - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="InorderSagasOverdue"}', value: 1}]}
+      - {expr: *firing, eval_time: 4m}
+
+  - name: InorderWALRetained fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_wal_retained_bytes', values: 1073741824 1073741825 1073741824}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m}
+      - {expr: *firing, eval_time: 1m, exp_samples: [{labels: '{alertname="InorderWALRetained"}', value: 1}]}
+      - {expr: *firing, eval_time: 2m}
+
+  - name: InorderUnhealthy fires, and ends
+    interval: 1m
+    input_series:
+      - {series: 'inorder_status_up', values: 1x200}
+      - {series: 'inorder_problems{code="relay_stalled"}', values: 0 1x15 0}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m}
+      - {expr: *firing, eval_time: 16m, exp_samples: [{labels: '{alertname="InorderUnhealthy"}', value: 1}]}
+      - {expr: *firing, eval_time: 17m}

@@ -80,6 +80,12 @@ func TestEveryMetricInTheRulesDashboardAndManualIsExported(t *testing.T) {
 	early := outbox.Event{Aggregate: outbox.Aggregate{Type: "order", ID: "early"}, Type: "Placed", Version: 2, ID: "e", CreatedAt: time.Now()}
 	check(t, s.broker.Publish("order", early.Message(), message.NewMessage("no event", nil)))
 	s.metrics.Await(1, "inorder_saga_finished_total")
+	// This broker keeps no positions, so a consumer that has them is staged.
+	must(s.Pool.Exec(t.Context(), `
+		INSERT INTO consumers (name) VALUES ('mail');
+		INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('mail', 'order', 'mail', true);
+		INSERT INTO consumer_positions (consumer, topic, partition, retention) VALUES ('mail', 'order', 0, '7 days');
+		INSERT INTO consumer_types VALUES ('mail', 'order', 'Audited', 'passed', NULL, 1)`))
 	must(must(admin.New(s.Pool, admin.Config{Schema: s.Schema})).RegisterMetrics(s.metrics))
 
 	if !json.Valid(must(os.ReadFile("dashboard.json"))) {
