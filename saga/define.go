@@ -24,7 +24,7 @@ type AnyDefinition interface {
 	Name() string
 }
 
-// Step is a [Local], [Remote], [External], [Wait], [Parallel], [Each] or [NoReturn].
+// Step is one of the step types that the package's overview lists.
 type Step[S any] interface {
 	compile(*compiler, *S) *flow.Step
 }
@@ -39,7 +39,7 @@ func Define[S any](name string, steps ...Step[S]) *Definition[S] {
 	c := &compiler{code: map[string]engine.Code{}, types: engine.NewTypes()}
 	c.need(isName(name), "", "its name "+nameRule)
 	checkState[S](c, "")
-	compiled := compileAll(c, "", steps)
+	compiled := c.finish(compileAll(c, "", steps))
 	if len(c.mistakes) > 0 {
 		panic(fmt.Errorf("saga.Define(%q): %w", name, errors.Join(c.mistakes...)))
 	}
@@ -81,68 +81,6 @@ func (r Retry) compile() flow.Retry {
 var isName = regexp.MustCompile(`^[\pL\pN][\pL\pN _.-]{0,59}$`).MatchString
 
 const nameRule = `must be 1 to 60 letters, digits, spaces, "_", "." or "-", and start with a letter or digit`
-
-// compiler checks steps and erases their types.
-type compiler struct {
-	code      map[string]engine.Code
-	types     engine.Types
-	mistakes  []error
-	depth     int
-	committed bool
-}
-
-func (c *compiler) need(ok bool, step, mistake string) {
-	switch {
-	case ok:
-	case step == "":
-		c.mistakes = append(c.mistakes, errors.New(mistake))
-	default:
-		c.mistakes = append(c.mistakes, fmt.Errorf("step %q: %s", step, mistake))
-	}
-}
-
-// checkState refuses a state, or the element of an Each step, that would not survive as JSON.
-func checkState[S any](c *compiler, step string) {
-	var zero S
-	_, unfit := state.Encode(zero)
-	_, lossy := state.FormOf[S]()
-	err := cmp.Or(unfit, lossy)
-	c.need(err == nil, step, fmt.Sprint(err))
-	c.types.Readable[step] = state.Readable[S]
-}
-
-func compileAll[S any](c *compiler, parent string, steps []Step[S]) (compiled []*flow.Step) {
-	c.depth++
-	defer func() { c.depth-- }()
-	c.need(len(steps) > 0, parent, "a sequence has no steps")
-	for _, step := range steps {
-		if c.need(step != nil, parent, "a step is nil"); step != nil {
-			compiled = append(compiled, step.compile(c, nil))
-		}
-	}
-	return compiled
-}
-
-// add completes step with what all kinds have in common.
-func add[S any](c *compiler, step flow.Step, when func(S) bool, policy Retry, code engine.Code) *flow.Step {
-	_, taken := c.code[step.Name]
-	c.need(isName(step.Name), "", fmt.Sprintf("step name %q %s", step.Name, nameRule))
-	c.need(!taken, step.Name, "another step has the same name")
-	c.need(!step.Undoable || !c.committed, step.Name, "its Undo could never run, after the point of no return")
-	c.need(step.Timeout >= 0, step.Name, "its time is negative")
-	c.need(step.Timeout <= 100*365*24*time.Hour, step.Name, "its time is over 100 years")
-	c.need(policy.Attempts >= 0 && policy.Delay >= 0 && policy.MaxDelay >= 0, step.Name, "Retry has a negative field")
-
-	step.Retry, step.UndoRetry, step.Sends = policy.compile(), policy.compile(), cmp.Or(policy.Attempts, 1)
-	if step.Kind == flow.External || step.Kind == flow.Remote {
-		step.UndoRetry = policy.atLeastDefault().compile()
-	}
-	if when != nil {
-		code.When = reading(func(s S) (bool, error) { return when(s), nil })
-	}
-	c.code[step.Name] = code
-	return &step
-}
 
 // reading returns read as a function of the state's JSON.
 func reading[S, T any](read func(S) (T, error)) func([]byte) (T, error) {

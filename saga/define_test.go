@@ -17,28 +17,64 @@ func TestMistakesFailAtDefinition(t *testing.T) {
 	in := func(s saga.Step[job]) saga.Step[job] { return saga.Parallel[job]{Name: "p", Branches: []steps{{s}}} }
 	elsewhere := remote("a")
 	elsewhere.Undo = saga.Call(saga.NewCommand[string, string]("other", "Undo"), func(job) string { return "" }, nil)
+	optional := step("b")
+	optional.When = func(job) bool { return false }
 	for want, mistaken := range map[string]steps{
 		`has no steps`:  nil,
 		`a step is nil`: {nil},
-		`step "a": another step has the same name`: {step("a"), in(step("a"))},
+		`step "a": another step has the same name`: {step("a"), step("a")},
 		`step name "a[0]"`:                         {step("a[0]")},
 		`step "a": Do is missing`:                  {local{Name: "a"}},
 		`step "b": Do is missing`:                  {saga.External[job]{Name: "b"}},
 		`step "a": Do needs a command`:             {saga.Remote[job]{Name: "a"}},
 		`step "a": Undo must go to the same`:       {elsewhere},
 		`step "a": set exactly one`:                {saga.Wait[job]{Name: "a"}},
-		`step "a": its time is negative`:           {saga.Wait[job]{Name: "a", Sleep: -time.Second}},
+		`step "a": Sleep is -1s`:                   {saga.Wait[job]{Name: "a", Sleep: -time.Second}},
 		`step "a": Retry`:                          {local{Name: "a", Do: writing(""), Retry: saga.Retry{Attempts: -1}}},
 		`step "a": its Undo could never run`:       {saga.NoReturn[job]{}, step("a")},
 		`cannot be inside a branch`:                {in(saga.NoReturn[job]{})},
 		`step "p": it has no branches`:             {saga.Parallel[job]{Name: "p"}},
 		`step "e": Of is missing`:                  {saga.Each[job, job]{Name: "e", Steps: steps{step("a")}}},
+
+		`step "p/a": another step has the same name`: {saga.Parallel[job]{Name: "p", Branches: []steps{{step("a")}, {step("a")}}}},
+		`step "f": it needs two branches`:            {saga.Fallback[job]{Name: "f", Branches: []steps{{step("a")}}}},
+		`every step of branch 2 has a When`:          {saga.Race[job]{Name: "r", Branches: []steps{{step("a")}, {optional}}}},
+		`step "r": Until is missing`:                 {saga.Repeat[job]{Name: "r", Steps: steps{step("a")}}},
+		`step "b": its Undo could never run`:         {saga.NoReturn[job]{}, fallback(steps{step("a")}, steps{step("b")})},
+		`step "g": its Timeout could not turn`:       {saga.NoReturn[job]{}, race(steps{waiting("a")}, steps{saga.Group[job]{Name: "g", Timeout: day}})},
+		`step "end": it is for the whole saga`:       {in(finally)},
+		`there is another Finally`:                   {step("a"), finally, saga.Finally[job]{Name: "too", Do: finally.Do}},
+		`a sequence has no steps`:                    {finally},
+		`step "a" takes the same signal`:             {waiting("a"), saga.Amend[job, string]{Name: "b", For: goAhead, Do: amend.Do}},
+		`ConfirmTimeout goes with Confirm`:           {saga.External[job]{Name: "b", ConfirmTimeout: day}},
 	} {
 		wantPanic(t, want, func() { saga.Define("job", mistaken...) })
 	}
 	wantPanic(t, "unsupported type", func() { saga.Define[chan int]("job", saga.NoReturn[chan int]{}) })
 	wantPanic(t, "id is not exported", func() { saga.Define[struct{ id string }]("job", saga.NoReturn[struct{ id string }]{}) })
 	wantPanic(t, `participant "a b"`, func() { saga.NewCommand[int, int]("a b", "Do") })
+}
+
+func TestDurationWithoutItsUnitIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	for _, mistaken := range []struct {
+		field string
+		step  saga.Step[job]
+	}{
+		{"Timeout", local{Name: "a", Timeout: 30}},
+		{"Timeout", saga.Remote[job]{Name: "a", Timeout: 30}},
+		{"Timeout", saga.External[job]{Name: "a", Timeout: 30}},
+		{"ConfirmTimeout", saga.External[job]{Name: "a", ConfirmTimeout: 30}},
+		{"Timeout", saga.Wait[job]{Name: "a", Timeout: 30}},
+		{"Sleep", saga.Wait[job]{Name: "a", Sleep: 30}},
+		{"Timeout", saga.Parallel[job]{Name: "a", Timeout: 30}},
+		{"Timeout", saga.Amend[job, string]{Name: "a", Timeout: 30}},
+		{"Timeout", saga.Finally[job]{Name: "a", Timeout: 30}},
+		{"Retry.Delay", local{Name: "a", Retry: saga.Retry{Delay: 30}}},
+		{"Retry.MaxDelay", local{Name: "a", Retry: saga.Retry{MaxDelay: 30}}},
+	} {
+		wantPanic(t, `step "a": `+mistaken.field+" is 30ns; did you mean 30*time.Second?", func() { saga.Define("job", mistaken.step) })
+	}
 }
 
 func wantPanic(t *testing.T, want string, do func()) {

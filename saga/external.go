@@ -1,7 +1,6 @@
 package saga
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -19,6 +18,14 @@ import (
 type External[S any] struct {
 	Name string
 	Do   ExternalCall[S]
+	// Confirm, if set, is the signal that completes the call, as a payment's webhook
+	// does. If its function refuses, the call had no effect after all, and is not
+	// undone. Address it with [Signal.To] and the call's [Attempt.Key], so that a late
+	// one cannot be taken for another call's.
+	Confirm Receiver[S]
+	// ConfirmTimeout is how long to wait for it; then the saga turns back, and the
+	// step is undone. The default is 7 days.
+	ConfirmTimeout time.Duration
 	// Undo, if set, must find what Do did by [Attempt.Undoes], and succeed if there
 	// is nothing. It never starts until the last call has been answered, or began
 	// twice the Timeout ago. A call that succeeds later still makes the saga stuck.
@@ -57,12 +64,19 @@ func Invoke[S, Result any](call func(ctx context.Context, attempt Attempt, state
 
 func (e External[S]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(e.Do.action.Call != nil, e.Name, "Do is missing")
-	code := engine.Code{Do: e.Do.action}
+	c.need(e.Confirm.signal != "" || e.ConfirmTimeout == 0, e.Name, "ConfirmTimeout goes with Confirm")
+	code := engine.Code{
+		Do: e.Do.action, Confirm: engine.Action{Record: e.Confirm.record},
+		Records: e.Do.action.Record != nil || e.Confirm.records,
+	}
 	if e.Undo != nil {
 		code.Undo = Invoke(func(ctx context.Context, attempt Attempt, s S) (struct{}, error) {
 			return struct{}{}, e.Undo(ctx, attempt, s)
 		}, nil).action
 	}
-	step := flow.Step{Name: e.Name, Kind: flow.External, Undoable: e.Undo != nil, Timeout: cmp.Or(e.Timeout, flow.DefaultWorkTimeout)}
+	step := flow.Step{
+		Name: e.Name, Kind: flow.External, Undoable: e.Undo != nil, Timeout: c.workTime(e.Name, e.Timeout),
+		Signal: e.Confirm.register(c), ConfirmTimeout: c.time(e.Name, "ConfirmTimeout", e.ConfirmTimeout, defaultSignalTimeout),
+	}
 	return add(c, step, e.When, e.Retry, code)
 }

@@ -1,7 +1,6 @@
 package saga
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -28,7 +27,7 @@ type Local[S any] struct {
 
 func (l Local[S]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(l.Do != nil, l.Name, "Do is missing")
-	step := flow.Step{Name: l.Name, Kind: flow.Local, Undoable: l.Undo != nil, Timeout: cmp.Or(l.Timeout, flow.DefaultWorkTimeout)}
+	step := flow.Step{Name: l.Name, Kind: flow.Local, Undoable: l.Undo != nil, Timeout: c.workTime(l.Name, l.Timeout)}
 	return add(c, step, l.When, l.Retry, engine.Code{Do: localAction(l.Do), Undo: localAction(l.Undo)})
 }
 
@@ -47,8 +46,9 @@ func localAction[S any](run func(context.Context, *Tx, *S) error) engine.Action 
 // is declined, the stock is gone. It is not retried; the saga turns back. The
 // reason is formatted as by fmt.Sprintf. The error may be wrapped.
 //
-// An undo, or a step after the point of no return, cannot turn the saga back.
-// There a refusal is retried like any other error.
+// In a [Fallback] only the alternative turns back, and in an [Amend] only the
+// amendment is refused. An undo, or a step after the point of no return, cannot
+// turn the saga back: there a refusal is retried like any other error.
 func Refuse(format string, args ...any) error {
 	return &engine.RefusalError{Reason: fmt.Sprintf(format, args...)}
 }

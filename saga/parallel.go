@@ -3,7 +3,8 @@ package saga
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/saga/internal/engine"
@@ -43,10 +44,28 @@ func (p Parallel[S]) compile(c *compiler, _ *S) *flow.Step {
 	return step
 }
 
+// group compiles what all steps with branches have in common.
 func (p Parallel[S]) group(c *compiler, kind flow.Kind, do engine.Action) *flow.Step {
-	c.need(p.Timeout == 0 || !c.committed, p.Name, "its Timeout could not turn the saga back, after the point of no return")
-	step := flow.Step{Name: p.Name, Kind: kind, Undoable: p.Undo != nil, Timeout: p.Timeout}
-	return add(c, step, p.When, p.Retry, engine.Code{Do: do, Undo: localAction(p.Undo)})
+	step := flow.Step{Name: p.Name, Kind: kind, Undoable: p.Undo != nil, Timeout: c.deadline(p.Name, p.Timeout)}
+	return add(c, step, p.When, p.Retry, engine.Code{Do: do, Undo: localAction(p.Undo), Records: do.Record != nil})
+}
+
+// Group gives steps a name, so that they can share a When or a Timeout, or stand
+// twice in a definition. A name that several steps have takes its parent's
+// before it, as in "outbound/reserve".
+type Group[S any] struct {
+	Name  string
+	Steps []Step[S]
+
+	// The rest are as in [Parallel].
+	Undo    func(ctx context.Context, tx *Tx, state *S) error
+	When    func(S) bool
+	Timeout time.Duration
+	Retry   Retry
+}
+
+func (g Group[S]) compile(c *compiler, s *S) *flow.Step {
+	return Parallel[S]{g.Name, []Branch[S]{g.Steps}, g.Undo, g.When, g.Timeout, g.Retry}.compile(c, s)
 }
 
 // Each is a [Parallel] with one branch for each element of a slice, such as a
@@ -56,9 +75,12 @@ type Each[S, E any] struct {
 	Name string
 	// Of returns the elements. More than 1,000, or 4 MB of JSON, turn the saga
 	// back, as do more than 3,000 branches in the whole saga.
-	Of    func(S) []E
+	Of func(S) []E
+	// Key, if set, is what [Signal.To] calls an element's branch. Otherwise that is its index, from "0".
+	Key   func(E) string
 	Steps []Step[E]
-	// Collect, if set, gets the elements as the branches left them, once all have ended.
+	// Collect gets the elements as the branches left them, once all have ended.
+	// Without it, what the branches record is seen by their own steps and undos only.
 	Collect func(*S, []E)
 
 	// The rest are as in [Parallel].
@@ -76,30 +98,48 @@ const (
 
 func (e Each[S, E]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(e.Of != nil, e.Name, "Of is missing")
-	checkState[E](c, e.Name)
-	do := engine.Action{Record: noting(e.Collect), Items: reading(func(s S) (items []json.RawMessage, err error) {
-		elements := e.Of(s)
-		if len(elements) > maxElements {
-			return nil, Refuse("%d elements; the limit is %d", len(elements), maxElements)
-		}
-		items = make([]json.RawMessage, len(elements))
-		for i, size := 0, 0; i < len(items) && err == nil; i++ {
-			items[i], err = state.Encode(elements[i])
-			if size += len(items[i]); size > maxElementsBytes {
-				return nil, Refuse("the elements are over %d bytes of JSON, which is the limit", maxElementsBytes)
-			}
-		}
-		return items, err
-	})}
+	do := engine.Action{Record: noting(e.Collect), Branches: reading(e.branches)}
 	step := Parallel[S]{Name: e.Name, Undo: e.Undo, When: e.When, Timeout: e.Timeout, Retry: e.Retry}.group(c, flow.Each, do)
-	step.Branches = append(step.Branches, compileAll(c, e.Name, e.Steps))
+	steps := compileAll(c, e.Name, e.Steps)
+	step.Branches = append(step.Branches, steps)
+	c.onceNamed(func() {
+		checkState[E](c, step.Name)
+		undoable := slices.ContainsFunc(slices.Collect(flow.Steps(steps)), func(s *flow.Step) bool { return s.Undoable })
+		if e.Collect == nil && !undoable && len(steps) > 0 {
+			last := steps[len(steps)-1]
+			c.need(!c.code[last.Name].Records, e.Name, fmt.Sprintf("Collect is missing, so what step %q records would be lost", last.Name))
+		}
+	})
 	return step
+}
+
+func (e Each[S, E]) branches(s S) ([]*flow.Branch, error) {
+	elements := e.Of(s)
+	if len(elements) > maxElements {
+		return nil, Refuse("%d elements; the limit is %d", len(elements), maxElements)
+	}
+	branches, size := make([]*flow.Branch, len(elements)), 0
+	for i, element := range elements {
+		item, err := state.Encode(element)
+		if err != nil {
+			return nil, err
+		}
+		branches[i] = &flow.Branch{Item: item}
+		if e.Key != nil {
+			branches[i].Key = e.Key(element)
+		}
+		if size += len(item) + len(branches[i].Key); size > maxElementsBytes {
+			return nil, Refuse("the elements are over %d bytes of JSON, which is the limit", maxElementsBytes)
+		}
+	}
+	return branches, nil
 }
 
 // NoReturn marks the point of no return. It is passed in the transaction that
 // ends the step before it. From then on nothing is undone and the saga cannot be
 // cancelled: a step that is refused or fails is retried, and when its attempts
-// are spent the saga is [Stuck] until it is resumed.
+// are spent the saga is [Stuck] until it is resumed. A [Fallback] or a [Race]
+// there still undoes the branches that it leaves behind.
 type NoReturn[S any] struct {
 	// Name is "point of no return" by default.
 	Name string
@@ -108,7 +148,7 @@ type NoReturn[S any] struct {
 func (n NoReturn[S]) compile(c *compiler, _ *S) *flow.Step {
 	name := cmp.Or(n.Name, "point of no return")
 	c.need(c.depth == 1, name, "it cannot be inside a branch")
-	c.need(!c.committed, name, "there is an earlier point of no return")
-	c.committed = true
+	c.need(!c.place.onlyForward, name, "there is an earlier point of no return")
+	c.place = place{onlyForward: true, neverUndone: true}
 	return add[S](c, flow.Step{Name: name, Kind: flow.NoReturn}, nil, Retry{}, engine.Code{})
 }

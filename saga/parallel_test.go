@@ -55,6 +55,29 @@ func TestEachUndoesOnlyWhatTookEffectWithItsOwnElement(t *testing.T) {
 	equal(t, r.Start("too many", job{Items: make([]string, 1001)}).Cause.Detail, "1001 elements; the limit is 1000")
 }
 
+func TestResultsOfAnEachWithoutCollectDoNotVanishUnseen(t *testing.T) {
+	t.Parallel()
+	each := reserveEach()
+	each.Collect = nil
+	r := runner(t, each) // Its undo reads the result, so the definition makes sense.
+	serve(r.Participant("worker"), nil)
+	r.Start("1", job{Items: []string{"a"}})
+	wantEntry(t, r.History("1"), "items done: it has no Collect, so what its branches recorded is not in the state")
+
+	each.Steps = []saga.Step[string]{saga.Remote[string]{Name: "quote", Do: each.Steps[0].(saga.Remote[string]).Do}}
+	wantPanic(t, `step "items": Collect is missing, so what step "quote" records would be lost`, func() { saga.Define[job]("job", each) })
+}
+
+func TestSameStepsStandTwiceUnderDifferentlyNamedParents(t *testing.T) {
+	t.Parallel()
+	leg := steps{remote("seat"), step("note")}
+	r := runner(t, saga.Group[job]{Name: "out", Steps: leg}, saga.Group[job]{Name: "back", Steps: leg}, refusal)
+	serve(r.Participant("worker"), nil) // It would pass over a second command with the first one's id.
+	r.Start("1", job{})
+	wantEffects(t, r.Pool, "1", "seat", "note", "seat", "note", "-note", "-seat", "-note", "-seat")
+	wantEntry(t, r.History("1"), "undo back/seat done")
+}
+
 func TestEachNests(t *testing.T) {
 	t.Parallel()
 	note := func(ctx context.Context, tx *saga.Tx, s *string) error {

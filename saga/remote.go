@@ -1,7 +1,6 @@
 package saga
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -73,7 +72,7 @@ func (r Remote[S]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(do.Request != nil && do.Command != "", r.Name, "Do needs a command and a request")
 	c.need(!undoable || undo.Request != nil && undo.Command != "", r.Name, "Undo needs a command and a request")
 	c.need(!undoable || undo.Participant == do.Participant, r.Name, "Undo must go to the same participant as Do, or it could overtake it")
-	step := flow.Step{Name: r.Name, Kind: flow.Remote, Undoable: undoable, Timeout: cmp.Or(r.Timeout, 5*time.Minute)}
+	step := flow.Step{Name: r.Name, Kind: flow.Remote, Undoable: undoable, Timeout: c.time(r.Name, "Timeout", r.Timeout, 5*time.Minute)}
 	step.Participant, step.Command, step.UndoCommand = do.Participant, do.Command, undo.Command
-	return add(c, step, r.When, r.Retry, engine.Code{Do: do, Undo: undo})
+	return add(c, step, r.When, r.Retry, engine.Code{Do: do, Undo: undo, Records: do.Record != nil})
 }

@@ -36,7 +36,7 @@ func TestWorkFollowsTheBatchWithPlansCachedOnEmptyTables(t *testing.T) {
 	exec(t, db.Pool, `ALTER TABLE sagas SET (autovacuum_enabled = off); ALTER TABLE saga_history SET (autovacuum_enabled = off)`)
 	exec(t, db.Pool, `VACUUM ANALYZE sagas, saga_history`)
 	pool := poolOf(t, db, 1, 0)
-	d := saga.Define("job", step("a"), saga.Wait[job]{Name: "timer", Sleep: time.Microsecond}, waiting("wait"))
+	d := saga.Define("job", step("a"), saga.Wait[job]{Name: "timer", Until: func(job) time.Time { return time.Now() }}, waiting("wait"))
 	e := newEngine(t, pool, saga.Config{Schema: db.Schema, Retention: time.Microsecond}, d)
 	round := func(id string) {
 		start(t, pool, e.Client, d, id, job{})

@@ -39,15 +39,28 @@ type Receiver[S any] struct {
 	signal string
 	form   *state.Form
 	record func(stored, answer []byte) ([]byte, error)
+	// records means that the author gave a function.
+	records bool
 }
+
+// register makes the signal, if there is one, known to the definition, and returns its name.
+func (r Receiver[S]) register(c *compiler) string {
+	if r.signal != "" {
+		c.types.Signals[r.signal] = r.form
+	}
+	return r.signal
+}
+
+const defaultSignalTimeout = 7 * 24 * time.Hour
 
 // Receive gives the signal's value to record, which may be nil, and may
 // [Refuse]. A value that is not a T is noted in the history, and the wait goes on.
 func Receive[S, T any](signal Signal[T], record func(*S, T) error) Receiver[S] {
-	if record == nil {
+	records := record != nil
+	if !records {
 		record = func(*S, T) error { return nil }
 	}
-	return Receiver[S]{signal.name, signal.form(), recording(record)}
+	return Receiver[S]{signal.name, signal.form(), recording(record), records}
 }
 
 func (w Wait[S]) compile(c *compiler, _ *S) *flow.Step {
@@ -64,9 +77,6 @@ func (w Wait[S]) compile(c *compiler, _ *S) *flow.Step {
 		}
 		return stored, nil
 	}}
-	if signal {
-		c.types.Signals[w.For.signal] = w.For.form
-	}
 	if until {
 		do.Until = reading(func(s S) (time.Time, error) {
 			at := w.Until(s).UTC()
@@ -75,8 +85,9 @@ func (w Wait[S]) compile(c *compiler, _ *S) *flow.Step {
 		})
 	}
 	step := flow.Step{
-		Name: w.Name, Kind: flow.Wait, Undoable: w.Undo != nil, Signal: w.For.signal,
-		Timeout: cmp.Or(w.Sleep, w.Timeout, 7*24*time.Hour), Lapses: !signal || w.OnTimeout != nil,
+		Name: w.Name, Kind: flow.Wait, Undoable: w.Undo != nil, Signal: w.For.register(c),
+		Timeout: cmp.Or(c.time(w.Name, "Sleep", w.Sleep, 0), c.time(w.Name, "Timeout", w.Timeout, defaultSignalTimeout)),
+		Lapses:  !signal || w.OnTimeout != nil,
 	}
-	return add(c, step, w.When, w.Retry, engine.Code{Do: do, Undo: localAction(w.Undo)})
+	return add(c, step, w.When, w.Retry, engine.Code{Do: do, Undo: localAction(w.Undo), Records: w.For.records})
 }

@@ -1,18 +1,24 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/inorder/inorder/saga/internal/flow"
 )
 
 func (t *turn) action(f *flow.Frame) Action {
-	if f.Undoing {
-		return t.plan.Code[f.Step.Name].Undo
+	switch code := t.plan.Code[f.Step.Name]; {
+	case f.Undoing:
+		return code.Undo
+	case f.Confirming:
+		return code.Confirm
+	default:
+		return code.Do
 	}
-	return t.plan.Code[f.Step.Name].Do
 }
 
 // stateOf returns where the state that f works on is kept.
@@ -26,20 +32,25 @@ func (t *turn) stateOf(f *flow.Frame) *[]byte {
 func (t *turn) attempt(f *flow.Frame) Attempt {
 	return Attempt{
 		SagaID: t.row.id, Step: f.Address, Key: t.saga.Key(f), Undoes: t.saga.Undoes(f),
-		Number: f.Failures + 1, Uncertain: f.Effect == flow.Maybe, Cause: t.saga.Cause,
+		Number: f.Failures + 1, Uncertain: f.Effect == flow.Maybe, Cause: t.saga.CauseOf(f),
+		Signal: f.Answer, End: t.saga.Ended,
 	}
 }
 
 // perform does what f is due for, and reports the outcome to the saga. An
 // error is the transaction's, not the step's.
 func (t *turn) perform(ctx context.Context, f *flow.Frame) error {
+	before := *t.stateOf(f)
 	err := guard(func() error {
-		if f.Phase == flow.Answered {
+		if f.Phase == flow.Answered && f.Step.Kind != flow.Amend {
 			return t.record(f)
 		}
 		return t.begin(ctx, f)
 	})
 	if err == nil {
+		if f.Owner != nil && !bytes.Equal(before, f.Owner.Item) {
+			f.Owner.Changed = true
+		}
 		return nil
 	}
 	if t.ran != nil && t.ran != t.failed {
@@ -49,7 +60,7 @@ func (t *turn) perform(ctx context.Context, f *flow.Frame) error {
 		}
 	}
 	how, detail := outcome(err)
-	if _, malformed := errors.AsType[*MalformedError](err); malformed && f.Step.Kind == flow.Wait {
+	if _, malformed := errors.AsType[*MalformedError](err); malformed && (f.Kind() == flow.Wait || f.Kind() == flow.Amend) {
 		t.saga.Reject(f, detail)
 	} else {
 		t.saga.Fail(f, how, detail)
@@ -76,8 +87,8 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 		return t.send(ctx, f, action)
 	case action.Call != nil:
 		t.prepareCall(f, action)
-	case f.Step.Kind == flow.Wait:
-		until := t.saga.Now.Add(f.Step.Timeout)
+	case f.Kind() == flow.Wait:
+		until := t.saga.Now.Add(f.Timeout())
 		if action.Until != nil {
 			if until, err = action.Until(state); err != nil {
 				return err
@@ -85,15 +96,11 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 		}
 		t.saga.Await(f, until)
 	default:
-		var items []json.RawMessage
-		if action.Items != nil {
-			if items, err = action.Items(state); err != nil {
+		var branches []*flow.Branch
+		if action.Branches != nil {
+			if branches, err = action.Branches(state); err != nil {
 				return err
 			}
-		}
-		branches := make([]*flow.Branch, len(items))
-		for i, item := range items {
-			branches[i] = &flow.Branch{Item: item}
 		}
 		t.saga.Fork(f, branches)
 	}
@@ -101,21 +108,39 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 }
 
 func (t *turn) record(f *flow.Frame) error {
-	if record := t.action(f).Record; record != nil {
-		answer := f.Answer
-		if f.Step.Kind == flow.Each {
-			items := make([]json.RawMessage, len(f.Branches))
-			for i, branch := range f.Branches {
-				items[i] = branch.Item
-			}
-			answer, _ = json.Marshal(items) // Each is valid JSON.
-		}
-		state, err := record(*t.stateOf(f), answer)
+	action, state, answer := t.action(f), t.stateOf(f), f.Answer
+	switch {
+	case action.Enough != nil:
+		enough, err := action.Enough(*state)
 		if err != nil {
 			return err
 		}
-		*t.stateOf(f) = state
+		if !enough {
+			t.saga.Again(f)
+			return nil
+		}
+	case action.Record != nil:
+		if f.Step.Kind == flow.Each {
+			answer = itemsOf(f)
+		}
+		recorded, err := action.Record(*state, answer)
+		if err != nil {
+			return err
+		}
+		*state = recorded
+	case slices.ContainsFunc(f.Branches, func(b *flow.Branch) bool { return b.Changed }):
+		t.saga.DoneWith(f, "it has no Collect, so what its branches recorded is not in the state")
+		return nil
 	}
 	t.saga.Done(f)
 	return nil
+}
+
+func itemsOf(each *flow.Frame) json.RawMessage {
+	items := make([]json.RawMessage, len(each.Branches))
+	for i, branch := range each.Branches {
+		items[i] = branch.Item
+	}
+	list, _ := json.Marshal(items) // Each is valid JSON.
+	return list
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,12 @@ type Plan struct {
 type Code struct {
 	When     func(state []byte) (bool, error)
 	Do, Undo Action
+	// Confirm records the signal that completes an External's call.
+	Confirm Action
+	// Records means that an answer goes into the state.
+	Records bool
+	// Child is the saga that a Child step starts.
+	Child *Plan
 }
 
 // Action is one direction of a step. Record, and at most one other function, is set.
@@ -36,7 +43,11 @@ type Action struct {
 	Local func(ctx context.Context, tx Tx, state []byte) ([]byte, error)
 	Call  func(ctx context.Context, attempt Attempt, state []byte) (json.RawMessage, error)
 	Until func(state []byte) (time.Time, error)
-	Items func(state []byte) ([]json.RawMessage, error)
+	// Branches makes an Each's, and Enough is a Repeat's condition.
+	Branches func(state []byte) ([]*flow.Branch, error)
+	Enough   func(state []byte) (bool, error)
+	// Input makes a child's first state.
+	Input func(state []byte) (json.RawMessage, error)
 
 	Request              func(state []byte) (json.RawMessage, error)
 	Participant, Command string
@@ -50,6 +61,9 @@ type Attempt struct {
 	Number                    int
 	Uncertain                 bool
 	Cause                     *flow.Entry
+	// Signal is an Amend's payload, and End what a Finally runs for.
+	Signal json.RawMessage
+	End    flow.Status
 }
 
 // RefusalError is the error by which a step says no.
@@ -71,11 +85,35 @@ func NewPlan(name string, steps []*flow.Step, code map[string]Code, types Types)
 	return p
 }
 
-// Clone returns a plan whose Code can be changed without touching p.
-func (p *Plan) Clone() *Plan {
-	clone := *p
-	clone.Code = maps.Clone(p.Code)
-	return &clone
+// Clone returns a plan whose Code, and whose children's, can be changed without touching p.
+func (p *Plan) Clone() *Plan { return p.clone(map[*Plan]*Plan{}) }
+
+func (p *Plan) clone(clones map[*Plan]*Plan) *Plan {
+	if clones[p] == nil {
+		clone := *p
+		clones[p], clone.Code = &clone, maps.Clone(p.Code)
+		for name, code := range p.Code {
+			if code.Child != nil {
+				code.Child = code.Child.clone(clones)
+				clone.Code[name] = code
+			}
+		}
+	}
+	return clones[p]
+}
+
+// WithChildren returns plans, then those of the sagas that their steps start.
+func WithChildren(plans ...*Plan) []*Plan {
+	plans = slices.Clone(plans)
+	for i := 0; i < len(plans); i++ {
+		for step := range flow.Steps(plans[i].Steps) {
+			child := plans[i].Code[step.Name].Child
+			if child != nil && !slices.ContainsFunc(plans, func(p *Plan) bool { return p.Name == child.Name && p.Shape == child.Shape }) {
+				plans = append(plans, child)
+			}
+		}
+	}
+	return plans
 }
 
 // Definition lets a public type carry a plan without showing it.

@@ -35,6 +35,8 @@ type Saga struct {
 	steps, asides []*Step
 	// end is how the saga has ended, once nothing is left to do.
 	end Status
+	// heard is the time of the last message received.
+	heard time.Time
 	// run is the frame that Next last returned, then the others that were due in the same phase.
 	run      []*Frame
 	runPhase Phase

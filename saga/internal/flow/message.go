@@ -2,6 +2,7 @@ package flow
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -48,7 +49,7 @@ type Message struct {
 
 // Receive takes in a message. One that nothing waits for any more is ignored.
 func (s *Saga) Receive(m Message) {
-	s.run = nil
+	s.run, m.At = nil, s.inTurn(m.At)
 	switch m.Subject {
 	case Signal:
 		s.note(nil, Signalled, Message{Detail: m.Name, By: m.By, ID: m.ID, Body: m.Body})
@@ -77,6 +78,20 @@ func (s *Saga) Receive(m Message) {
 			}
 		}
 	}
+}
+
+// inTurn returns a message's time, made later than that of any before it. Their
+// times are what orders answers, and a clock can stand still or go back.
+func (s *Saga) inTurn(at time.Time) time.Time {
+	times := []time.Time{at.Add(-1), s.heard}
+	if n := len(s.Signals); n > 0 {
+		times = append(times, s.Signals[n-1].At)
+	}
+	if s.Aside != nil {
+		times = append(times, s.Aside.Heard)
+	}
+	s.heard = slices.MaxFunc(times, time.Time.Compare).Add(1)
+	return s.heard
 }
 
 func (s *Saga) hear(f *Frame, m Message) {

@@ -114,6 +114,8 @@ type Branch struct {
 	// Item is the branch's own copy of an Each's element. Its undo so sees the
 	// same element, whatever later steps do to the slice.
 	Item json.RawMessage `json:"item,omitempty"`
+	// Changed means that Item is no longer the element.
+	Changed bool `json:"changed,omitempty"`
 	// Key is what signals call a branch of an Each, if not its index.
 	Key string `json:"key,omitempty"`
 	// Round is the index of a Repeat's round. Earlier ones may have been dropped.

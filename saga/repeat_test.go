@@ -1,0 +1,58 @@
+package saga_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/inorder/inorder/saga"
+)
+
+func TestRoundsHaveKeysOfTheirOwnAndDoNotMakeTheSagaGrow(t *testing.T) {
+	t.Parallel()
+	keys := map[string]bool{}
+	remind := saga.External[job]{Name: "remind", Do: saga.Invoke(func(_ context.Context, a saga.Attempt, _ job) (int, error) {
+		keys[a.Key] = true
+		return 0, nil
+	}, nil)}
+	r := runner(t, race(steps{waiting("approval")}, steps{saga.Repeat[job]{Name: "hourly", Steps: steps{sleeping("hour", time.Hour), remind}}}))
+	size := func() int { return column[int](t, r.Pool, `SELECT length(progress) FROM sagas`)[0] }
+	r.Start("1", job{})
+	r.Advance(10 * time.Hour)
+	before := size()
+	r.Advance(20 * time.Hour)
+	equal(t, size(), before)
+	equal(t, len(keys), 30)
+
+	ok(t, goAhead.Send(t.Context(), r.Client, "1", ""))
+	equal(t, r.Finish("1").Status, saga.Completed)
+	wantEntry(t, r.History("1"), "hour[30] abandoned")
+}
+
+func TestRoundsGoOnUntilTheConditionHoldsAndAreUndoneLastFirst(t *testing.T) {
+	t.Parallel()
+	logged := func(ctx context.Context, tx *saga.Tx, j *job) error {
+		j.note("")
+		return write(ctx, tx, "1", tx.Step)
+	}
+	thrice := func(j job) bool { return len(j.Notes) == 3 }
+	r := runner(t, saga.Repeat[job]{Name: "rounds", Until: thrice, Steps: steps{local{Name: "a", Do: logged, Undo: logged}}}, refusal)
+	r.Start("1", job{})
+	wantEffects(t, r.Pool, "1", "a[0]", "a[1]", "a[2]", "a[2]", "a[1]", "a[0]")
+}
+
+func TestRepeatThatWouldNeverEndTurnsBack(t *testing.T) {
+	t.Parallel()
+	never := func(job) bool { return false }
+	for want, repeat := range map[string]saga.Repeat[job]{
+		"rounds timed out: its branches took longer than 24h0m0s": {Timeout: day, Steps: steps{sleeping("nap", 7*time.Hour)}},
+		"rounds failed: every step of a round was skipped, so it would go round for ever": {
+			Steps: steps{local{Name: "a", Do: writing("a"), When: never}},
+		},
+	} {
+		repeat.Name, repeat.Until = "rounds", never
+		r := runner(t, repeat)
+		r.Start("1", job{})
+		equal(t, r.Finish("1").Cause.String(), want)
+	}
+}
