@@ -13,6 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/lockorder"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -48,39 +49,55 @@ type Publisher struct {
 
 var _ message.Publisher = Publisher{}
 
-// Publish appends messages in turn. After an error, roll the transaction back.
+// Publish appends messages, those of each aggregate in the order given. Two calls
+// cannot deadlock. After an error, roll the transaction back.
 func (p Publisher) Publish(topic string, messages ...*message.Message) error {
-	for _, msg := range messages {
-		if err := p.publish(topic, msg); err != nil {
-			return fmt.Errorf("publish message %.60q to %.60q: %w", msg.UUID, topic, err)
+	failed := func(msg *message.Message, err error) error {
+		return fmt.Errorf("publish message %.60q to %.60q: %w", msg.UUID, topic, err)
+	}
+	type pending struct {
+		msg   *message.Message
+		event outbox.Event
+	}
+	all := make([]pending, len(messages))
+	for i, msg := range messages {
+		event, err := p.event(topic, msg)
+		if err != nil {
+			return failed(msg, err)
+		}
+		all[i] = pending{msg, event}
+	}
+	lockorder.Sort(all, func(next pending) lockorder.Key { return lockorder.Key{Type: topic, ID: next.event.Aggregate.ID} })
+	for _, next := range all {
+		ctx := next.msg.Context()
+		if _, err := p.Outbox.Append(ctx, Tx(ctx), next.event); err != nil {
+			return failed(next.msg, err)
 		}
 	}
 	return nil
 }
 
-func (p Publisher) publish(topic string, msg *message.Message) (err error) {
-	tx := Tx(msg.Context())
-	if tx == nil {
-		return ErrNoTx
+func (p Publisher) event(topic string, msg *message.Message) (none outbox.Event, err error) {
+	if Tx(msg.Context()) == nil {
+		return none, ErrNoTx
 	}
 	id := msg.Metadata[outbox.HeaderAggregateID]
 	if p.AggregateID != nil {
 		if id, err = p.AggregateID(topic, msg); err != nil {
-			return err
+			return none, err
 		}
 	}
 	if id == "" {
-		return fmt.Errorf("%w: it names no aggregate; use bridge.NameAggregate, the metadata aggregate_id or Publisher.AggregateID", outbox.ErrInvalid)
+		return none, fmt.Errorf("%w: it names no aggregate; use bridge.NameAggregate, the metadata aggregate_id or Publisher.AggregateID", outbox.ErrInvalid)
 	}
 	headers := maps.Clone(msg.Metadata)
 	delete(headers, outbox.HeaderAggregateID)
 	delete(headers, outbox.HeaderEventType)
-	_, err = p.Outbox.Append(msg.Context(), tx, outbox.Event{
+	return outbox.Event{
 		Aggregate: outbox.Aggregate{Type: topic, ID: id},
 		Type:      cmp.Or(msg.Metadata[outbox.HeaderEventType], msg.Metadata["name"], topic),
 		ID:        msg.UUID, Payload: msg.Payload, Headers: headers,
-	})
-	return err
+	}, nil
 }
 
 // Close does nothing.

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/migrations"
 )
 
@@ -24,10 +25,12 @@ type TB interface {
 
 // A DB is a migrated schema that belongs to one test.
 type DB struct {
-	// Pool has Schema as its search_path, so the tables that a test creates are private too.
+	// Pool has AppSchema and then Schema as its search_path.
 	Pool *pgxpool.Pool
 	// Schema is the name to give to the outbox, relays and consumers under test.
 	Schema string
+	// AppSchema gets the tables that the test creates, which may be named like inorder's.
+	AppSchema string
 	// URL connects as Pool does, search_path included.
 	URL string
 }
@@ -35,7 +38,7 @@ type DB struct {
 // setupTimeout allows for downloading PostgreSQL.
 const setupTimeout = 5 * time.Minute
 
-// NewDB creates and migrates a fresh schema, and drops it when the test ends.
+// NewDB migrates a fresh schema, creates another for the test's own tables, and drops both when the test ends.
 //
 // It uses DATABASE_URL if that is set. Otherwise the tests of one process share a private PostgreSQL on loopback,
 // which goes away with the process. No TestMain is needed.
@@ -57,8 +60,9 @@ func NewDBAt(t TB, url string) *DB {
 	defer cancel()
 
 	db := &DB{Schema: "test_" + strings.ToLower(rand.Text()[:16])}
-	db.URL = withSearchPath(url, db.Schema)
-	config, err := pgxpool.ParseConfig(db.URL)
+	db.AppSchema = db.Schema + "_app"
+	db.URL = withSearchPath(url, db.AppSchema+","+db.Schema)
+	config, err := pg.ParseURL(db.URL)
 	if err != nil {
 		t.Fatalf("inordertest: %v", err)
 	}
@@ -69,7 +73,10 @@ func NewDBAt(t TB, url string) *DB {
 	if db.Pool, err = pgxpool.NewWithConfig(context.Background(), config); err != nil {
 		t.Fatalf("inordertest: %v", err)
 	}
-	if err := migrations.Up(ctx, db.Pool, db.Schema); err != nil {
+	if err = migrations.Up(ctx, db.Pool, db.Schema); err == nil {
+		_, err = db.Pool.Exec(ctx, "CREATE SCHEMA "+db.AppSchema)
+	}
+	if err != nil {
 		db.Pool.Close()
 		t.Fatalf("inordertest: migrate: %v", err)
 	}
@@ -116,7 +123,7 @@ func (db *DB) drop() error {
 	defer conn.Close(ctx)
 	_, killErr := conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE application_name = $1::text AND usename = session_user AND pid <> pg_backend_pid()`, db.Schema)
-	_, err = conn.Exec(ctx, "DROP SCHEMA IF EXISTS "+pgx.Identifier{db.Schema}.Sanitize()+" CASCADE")
+	_, err = conn.Exec(ctx, "DROP SCHEMA IF EXISTS "+db.AppSchema+", "+db.Schema+" CASCADE")
 	return errors.Join(leak, killErr, err)
 }
 

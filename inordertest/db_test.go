@@ -3,6 +3,7 @@ package inordertest_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -39,14 +40,27 @@ func TestSchemaIsPrivateAndDropped(t *testing.T) {
 		check(t, err)
 		defer conn.Close(t.Context())
 		check(t, conn.QueryRow(t.Context(), "SELECT current_schema()").Scan(&schema))
-		if schema != inner.Schema {
-			t.Fatalf("the URL leads to schema %q, want %q", schema, inner.Schema)
+		if schema != inner.AppSchema {
+			t.Fatalf("the URL leads to schema %q, want %q", schema, inner.AppSchema)
 		}
 	})
 	var gone bool
-	check(t, outer.Pool.QueryRow(t.Context(), "SELECT to_regnamespace($1) IS NULL", schema).Scan(&gone))
+	check(t, outer.Pool.QueryRow(t.Context(), "SELECT to_regnamespace($1) IS NULL AND to_regnamespace(replace($1, '_app', '')) IS NULL", schema).Scan(&gone))
 	if !gone {
 		t.Fatal("the schema outlived its test")
+	}
+}
+
+func TestATestsTablesMayBeNamedLikeInorders(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	exec(t, db, `CREATE TABLE IF NOT EXISTS holds (seat text); CREATE TABLE events (name text);
+		INSERT INTO holds VALUES ('12A'); SELECT append('order', '1', 'Placed', '')`)
+	var counts []int
+	check(t, db.Pool.QueryRow(t.Context(), `SELECT ARRAY[(SELECT count(*) FROM holds), (SELECT count(*) FROM events),
+		(SELECT count(*) FROM `+db.Schema+`.holds), (SELECT count(*) FROM `+db.Schema+`.events)]`).Scan(&counts))
+	if !slices.Equal(counts, []int{1, 0, 0, 1}) {
+		t.Errorf("the test's holds and events, and inorder's, have %v rows", counts)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/inorder/inorder/internal/lockorder"
 	"github.com/inorder/inorder/internal/pg"
 )
 
@@ -57,16 +58,16 @@ func (o Outbox) Append(ctx context.Context, tx pgx.Tx, event Event) (version int
 }
 
 // AppendAll adds events to tx in one round trip, and returns their versions.
-// Events of one aggregate are numbered in the order given.
+// Events of one aggregate are numbered in the order given. Two such calls cannot
+// deadlock, however each orders its aggregates.
 func (o Outbox) AppendAll(ctx context.Context, tx pgx.Tx, events ...Event) ([]int64, error) {
 	o = o.in(tx)
-	// Taking aggregates in one order keeps two such calls from deadlocking.
 	order := make([]int, len(events))
 	for i := range order {
 		order[i] = i
 	}
-	slices.SortFunc(order, func(a, b int) int {
-		return cmp.Or(events[a].Aggregate.Compare(events[b].Aggregate), a-b)
+	lockorder.Sort(order, func(i int) lockorder.Key {
+		return lockorder.Key{Type: events[i].Aggregate.Type, ID: events[i].Aggregate.ID, Version: events[i].Version}
 	})
 
 	var batch pgx.Batch
@@ -104,16 +105,28 @@ func (o Outbox) Queue(batch *pgx.Batch, event Event, version *int64) error {
 const appendSQL = `SELECT inorder.append($1::text, $2::text, $3::text, $4::bytea,
 	nullif($5::bigint, 0), nullif($6::text, '')::jsonb, nullif($7::text, ''), nullif($8::bigint, 0))`
 
-// statement checks only what could not reach the SQL function intact; every
-// other rule lives there.
+// statement checks only what could not reach the SQL function intact, or would
+// cost too much on the way. Every other rule lives there.
 func (o Outbox) statement(e Event) (sql string, args []any, err error) {
 	schema := pg.Schema(o.Schema)
 	if err := schema.Validate(); err != nil {
 		return "", nil, fmt.Errorf("outbox: Schema: %w", err)
 	}
+	size := len(e.Payload)
+	for name, value := range e.Headers {
+		size += len(name) + len(value)
+	}
+	if limit := cmp.Or(o.MaxEventBytes, defaultMaxEventBytes); limit < 0 {
+		return "", nil, fmt.Errorf("outbox: MaxEventBytes is %d; it cannot be negative", limit)
+	} else if size > limit {
+		return "", nil, fmt.Errorf("%w: payload and headers are %d bytes; the limit is %d", ErrInvalid, size, limit)
+	}
 	for _, field := range [...]struct{ name, value string }{
 		{"aggregate_type", e.Aggregate.Type}, {"aggregate_id", e.Aggregate.ID}, {"event_type", e.Type}, {"event_id", e.ID},
 	} {
+		if len(field.value) > defaultMaxEventBytes {
+			return "", nil, fmt.Errorf("%w: %s is %d bytes long", ErrInvalid, field.name, len(field.value))
+		}
 		if !pg.IsText(field.value) {
 			return "", nil, fmt.Errorf("%w: %s must be UTF-8 without NUL", ErrInvalid, field.name)
 		}

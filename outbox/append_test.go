@@ -227,7 +227,7 @@ func TestAppendUsesItsIndexesAfterPlanningOnEmptyTables(t *testing.T) {
 	tx := f.begin("")
 	value[int](t, tx, `SELECT count(append('order', n::text, 'E', '', nullif(n % 2, 0), event_id => 'e' || n % 5000))
 		FROM generate_series(1, 2000) n, generate_series(1, 2)`)
-	const read = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class WHERE relnamespace = current_schema()::regnamespace`
+	const read = `SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class WHERE relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'events'::regclass)`
 	if got := value[int](t, tx, read); got > 5*4000 {
 		t.Errorf("4,000 appends read %d rows", got)
 	}

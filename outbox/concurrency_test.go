@@ -132,3 +132,21 @@ func TestSerializableAppendsToNeighbouringIDsRarelyConflict(t *testing.T) {
 		t.Errorf("unrelated appends conflicted in %d of %d rounds", failed, rounds)
 	}
 }
+
+func TestRetriesThatGiveVersionsInOppositeOrdersDoNotDeadlock(t *testing.T) {
+	f := newFixture(t)
+	err := errors.Join(f.race(6, pgx.ReadCommitted, func(i int, tx pgx.Tx) error {
+		var events []outbox.Event
+		for n := range int64(300) {
+			events = append(events, with(atVersion(order("1"), n+1), func(e *outbox.Event) { e.ID = fmt.Sprint(n) }))
+		}
+		if i%2 == 1 {
+			slices.Reverse(events)
+		}
+		_, err := f.box.AppendAll(t.Context(), tx, events...)
+		return err
+	})...)
+	if err != nil {
+		t.Fatal(err)
+	}
+}

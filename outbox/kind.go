@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/boundedjson"
 )
 
 // Kind describes the events of one type whose payload is a T as JSON.
@@ -19,10 +21,14 @@ type Kind[T any] struct {
 	Outbox Outbox
 }
 
+// maxRequestBytes is the most that a Kafka broker takes at once, by default. The
+// outbox that will append the event may have a higher limit than the kind's own.
+const maxRequestBytes = 100 << 20
+
 // Event returns an event of this kind, for callers that have more to set or
 // several to append.
 func (k Kind[T]) Event(aggregateID string, value T) (Event, error) {
-	payload, err := json.Marshal(value)
+	payload, err := boundedjson.Marshal(value, max(k.Outbox.MaxEventBytes, maxRequestBytes))
 	if err != nil {
 		return Event{}, fmt.Errorf("%w: payload of %s: %w", ErrInvalid, k.EventType, err)
 	}

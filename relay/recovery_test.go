@@ -29,7 +29,7 @@ import (
 func (f *fixture) moveTo(server *localpg.Server) {
 	f.t.Helper()
 	db := *f.DB
-	db.URL = server.URL() + "&search_path=" + url.QueryEscape(f.Schema)
+	db.URL = server.URL() + "&search_path=" + url.QueryEscape(f.AppSchema+","+f.Schema)
 	db.Pool = f.connect(db.URL)
 	f.DB = &db
 }

@@ -84,7 +84,7 @@ func TestLeasesFollowTheDatabasesClock(t *testing.T) {
 			f := newFixture(t)
 			f.exec(`CREATE FUNCTION now() RETURNS timestamptz STABLE RETURN pg_catalog.now() + interval '` + skew + `'`)
 			config := f.Pool.Config()
-			config.ConnConfig.RuntimeParams["search_path"] = f.Schema + ", pg_catalog" // The skewed clock comes first.
+			config.ConnConfig.RuntimeParams["search_path"] = f.AppSchema + ", pg_catalog" // The skewed clock comes first.
 			skewed := f.connectConfig(config)
 			f.exec(fmt.Sprintf(`INSERT INTO relays (id, expires_at, stalled) VALUES ('dead', %s.now() + interval '1 s', false);
 				UPDATE shards SET owner = 'dead'`, f.Schema))

@@ -40,7 +40,7 @@ func TestLagIsInDatabaseTime(t *testing.T) {
 	// To this relay, the database's clock is a day behind the host's.
 	f.exec(`CREATE FUNCTION clock_timestamp() RETURNS timestamptz LANGUAGE sql RETURN pg_catalog.clock_timestamp() - interval '24 hours'`)
 	config := f.Pool.Config()
-	config.ConnConfig.RuntimeParams["search_path"] = f.Schema + ", pg_catalog"
+	config.ConnConfig.RuntimeParams["search_path"] = f.AppSchema + ", pg_catalog"
 	f.append("a")
 	f.exec(`UPDATE events SET created_at = created_at - interval '24 hours 10 minutes'`)
 	f.startOn(f.connectConfig(config), relay.Config{MeterProvider: metrics})

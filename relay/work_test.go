@@ -50,7 +50,7 @@ func TestPlansMadeOnEmptyTablesStillFollowTheBatch(t *testing.T) {
 	var read int64
 	testharness.Eventually(t, "the counts arrive", func() bool {
 		f.check(f.Pool.QueryRow(t.Context(), `SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class
-			WHERE relnamespace = current_schema()::regnamespace AND relname ~ '^(events|cursors|holds)'`).Scan(&read))
+			WHERE relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'events'::regclass) AND relname ~ '^(events|cursors|holds)'`).Scan(&read))
 		return read >= events
 	})
 	if read > 20*events {

@@ -86,7 +86,7 @@ func newSlowCall(t *testing.T, timeout time.Duration, attempts int) (*slowCall, 
 
 // skip moves the database's clock, as sagas see it, ahead.
 func skip(t *testing.T, db *inordertest.DB, by string) {
-	exec(t, db.Pool, `CREATE OR REPLACE FUNCTION saga_now() RETURNS timestamptz LANGUAGE sql RETURN clock_timestamp() + interval '`+by+`'`)
+	exec(t, db.Pool, `CREATE OR REPLACE FUNCTION `+db.Schema+`.saga_now() RETURNS timestamptz LANGUAGE sql RETURN clock_timestamp() + interval '`+by+`'`)
 }
 
 func TestCancellationWaitsForTheCallInFlight(t *testing.T) {

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/inorder/inorder/internal/lockorder"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
 )
@@ -77,8 +77,9 @@ func (q *queue) flush(ctx context.Context) error {
 // the statements' results. With no results and no error, nothing waits any more,
 // and the caller must still run the statements.
 func (q *queue) send(ctx context.Context, statements ...*pgx.QueuedQuery) (pgx.BatchResults, error) {
-	// Taking aggregates in one order keeps two such transactions from deadlocking.
-	slices.SortStableFunc(q.events, func(a, b queued) int { return a.Aggregate.Compare(b.Aggregate) })
+	lockorder.Sort(q.events, func(e queued) lockorder.Key {
+		return lockorder.Key{Type: e.Aggregate.Type, ID: e.Aggregate.ID, Version: e.Version}
+	})
 	var batch pgx.Batch
 	begins, sendBatch := q.inner == nil, q.conn.SendBatch
 	if begins {

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/inorder/inorder/internal/boundedjson"
 )
 
 // MaxBytes bounds a state, and any one value that goes into it.
@@ -28,7 +30,7 @@ func Decode[T any](data []byte) (T, error) {
 
 // Encode returns value as JSON that can be stored as text.
 func Encode[T any](value T) (json.RawMessage, error) {
-	data, err := json.Marshal(&value) // By pointer, as Decode does, for methods on *T.
+	data, err := boundedjson.Marshal(&value, 2*MaxBytes) // By pointer, as Decode does, for methods on *T.
 	switch {
 	case err != nil:
 	case len(data) > MaxBytes:
