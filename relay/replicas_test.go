@@ -87,7 +87,7 @@ func TestLeasesFollowTheDatabasesClock(t *testing.T) {
 			config.ConnConfig.RuntimeParams["search_path"] = f.AppSchema + ", pg_catalog" // The skewed clock comes first.
 			skewed := f.connectConfig(config)
 			f.exec(fmt.Sprintf(`INSERT INTO relays (id, expires_at, stalled) VALUES ('dead', %s.now() + interval '1 s', false);
-				UPDATE shards SET owner = 'dead'`, f.Schema))
+				UPDATE shards SET owner = 'dead'`, f.AppSchema))
 
 			f.appendMany("order", 100, 2)
 			f.startOn(skewed, relay.Config{})
