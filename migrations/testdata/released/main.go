@@ -67,15 +67,17 @@ func write() {
 	writers.Wait()
 }
 
-// serve runs until it is killed. It sweeps sagas every 200 ms, and events as soon as it can.
+// serve runs until SIGTERM. It sweeps sagas every 200 ms, and events as soon as it can.
 func serve() {
 	parts := must(s.Wire(saga.Config{Retention: time.Millisecond}))
 	publisher := must(kafka.NewPublisher(kafka.Config{Brokers: s.Brokers}))
 	r := must(relay.New(s.Connect("relay"), publisher, relay.Config{Retention: time.Millisecond}))
+	stopped, _ := signal.NotifyContext(ctx, syscall.SIGTERM)
+	var running sync.WaitGroup
 	for _, run := range []func(context.Context) error{r.Run, parts.Engine.Run, parts.Router.Run} {
-		go func() { log.Println("ended:", run(ctx)) }()
+		running.Go(func() { check(run(stopped)) })
 	}
-	time.Sleep(time.Hour)
+	running.Wait()
 }
 
 func check(err error) {
