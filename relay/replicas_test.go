@@ -94,7 +94,7 @@ func TestLeasesFollowTheDatabasesClock(t *testing.T) {
 			f.startOn(skewed, relay.Config{})
 			f.drain()
 			f.awaitSQL(evenAmong(2))
-			f.awaitSQL(fmt.Sprintf(`SELECT count(*) = 2 FROM relays WHERE expires_at - %s.now() BETWEEN '0 s' AND '4 s'`, f.Schema))
+			f.awaitSQL(fmt.Sprintf(`SELECT count(*) = 2 FROM relays WHERE expires_at - %s.now() BETWEEN '0 s' AND '4 s'`, f.AppSchema))
 		})
 	}
 }
