@@ -60,20 +60,6 @@ func (a *Admin) checkSchema(ctx context.Context) error {
 	return migrations.Check(ctx, a.db.Pool, a.db.Schema.Name())
 }
 
-// openStore returns the store as relays read it. That replaces its connections
-// when one goes silent, so it gets a pool of its own.
-func (a *Admin) openStore(ctx context.Context) (db *store.Store, closeStore func(), err error) {
-	pool, closePool, err := pg.OwnPool(a.db.Pool, 1)
-	if err != nil {
-		return nil, nil, err
-	}
-	if db, err = store.Open(ctx, pool, a.db.Schema); err != nil {
-		closePool()
-		return nil, nil, err
-	}
-	return db, closePool, nil
-}
-
 // producerPatience is longer than the second after which autovacuum gives way.
 const producerPatience = 2 * time.Second
 

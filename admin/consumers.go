@@ -18,6 +18,8 @@ var ErrUnknownConsumer = errors.New("no such consumer")
 // Consumer is what the replicas of one consumer have reported, and what it has not applied.
 type Consumer struct {
 	Name string `json:"name"`
+	// CreatedAt is when it first ran, or when the schema was upgraded.
+	CreatedAt time.Time `json:"created_at"`
 	// StartAt is its chosen start, if it has one. With FirstSeen, it begins each
 	// aggregate at the first version that it meets.
 	StartAt   *time.Time `json:"start_at"`
@@ -167,7 +169,8 @@ func readConsumers(ctx context.Context, db store.Runner) ([]Consumer, error) {
 		return byName[name]
 	}
 	for _, r := range registered {
-		of(r.Name).StartAt, of(r.Name).FirstSeen = r.StartAt, r.FirstSeen
+		c := of(r.Name)
+		c.CreatedAt, c.StartAt, c.FirstSeen = r.CreatedAt, r.StartAt, r.FirstSeen
 	}
 	for _, t := range topics {
 		of(t.Consumer).Topics = append(of(t.Consumer).Topics, t.Reading)

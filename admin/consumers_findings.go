@@ -66,7 +66,7 @@ func (a *Admin) checkReading(c Consumer, r Reading) (found []Finding) {
 	case r.StalledSeconds > 0:
 		report("stalled", fmt.Sprintf("has a replica that has finished no event of topic %s for %v: slow handlers hold all its transactions", r.Topic, seconds(r.StalledSeconds)),
 			Advice{Words: "find what its handlers wait for, in its log"}, Advice{Words: "a larger pool or a shorter timeout lets the other aggregates go on"})
-	case behind > stuckAfter:
+	case behind > store.BehindAfter:
 		report("behind", fmt.Sprintf("is %v behind on topic %s, with %s known to be unread", behind, r.Topic, count(r.Lag, "record")),
 			a.runFor(c.Name, "see which partitions move, with", "show"),
 			Advice{Words: "if none does, read its log; if all do, add replicas"})
@@ -91,7 +91,5 @@ func (a *Admin) explainLoss(name string, l Loss) Finding {
 
 // runVerify advises a repair from the outbox. No consumer's database knows where that is.
 func (a *Admin) runVerify(name string) Advice {
-	advice := a.run("set PRODUCER_URL to the producer's database, and fetch what is missing with", "verify", "--consumer="+name, "--repair")
-	advice.Command += ` --producer "$PRODUCER_URL"`
-	return advice
+	return a.run("set INORDER_PRODUCER_URL, and INORDER_PRODUCER_SCHEMA if need be, and fetch what is missing with", "verify", "--consumer="+name, "--repair")
 }

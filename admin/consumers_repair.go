@@ -111,7 +111,7 @@ func stillReads(name, topic string) error {
 }
 
 // reportPatience is long enough for every live replica to have reported.
-const reportPatience = 5 * time.Second
+const reportPatience = store.ReportEvery * 5 / 2
 
 // IgnoreType makes a consumer pass over the events of a type that it has no
 // handler for, and returns how many of them it had parked. An empty event type

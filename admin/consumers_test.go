@@ -12,7 +12,12 @@ import (
 func (f *fixture) stageReading() {
 	f.exec(`
 		INSERT INTO consumers (name) VALUES ('billing');
-		INSERT INTO consumer_types VALUES ('billing', 'order', '', 'handled', now() - interval '1 hour');
+		INSERT INTO consumer_types VALUES ('billing', 'order', '', 'handled', now() - interval '1 hour')`)
+	f.stageTopic()
+}
+
+func (f *fixture) stageTopic() {
+	f.exec(`
 		INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('billing', 'order', 'billing', true);
 		INSERT INTO consumer_replicas (consumer, topic, id, expires_at) VALUES ('billing', 'order', 'one', now() + interval '1 day');
 		INSERT INTO consumer_positions (consumer, topic, partition, next_offset, end_offset, end_read_at, read_through, retention)

@@ -72,7 +72,8 @@ func (a *Admin) ExplainParked(p Parked) Finding {
 	case cursor.CauseConflict:
 		return finding(fmt.Sprintf("got a version %d from a second producer, whose aggregate has the same type and id", p.Version),
 			Advice{Words: "give one producer's aggregates another type or other ids, and append its event again"},
-			repair("then discard this one with", "skip"))
+			repair("then discard this one with", "skip"),
+			a.runOn(p.Aggregate(), "or, if the second producer has replaced the first, follow it with", "parked", "resolve-fork", "--consumer="+p.Consumer, "--conflicts"))
 	default:
 		return finding(fmt.Sprintf("has version %d, and is waiting for %d", p.Version, p.Expected),
 			a.runOn(p.Aggregate(), "on the producer's database, run", "republish", "--from-version", strconv.FormatInt(p.Expected, 10)),

@@ -34,6 +34,11 @@ type fixture struct {
 
 func setUp(t *testing.T) *fixture {
 	t.Parallel()
+	return open(t)
+}
+
+// open returns a fixture with a schema of its own.
+func open(t *testing.T) *fixture {
 	f := &fixture{T: t, db: inordertest.NewDB(t), broker: &broker{}}
 	f.Admin = must(admin.New(f.db.Pool, admin.Config{Schema: f.db.Schema, Actor: "tester"}))
 	return f

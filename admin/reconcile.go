@@ -60,11 +60,10 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 			r.Progress(result)
 		}
 	}
-	db, closeStore, err := a.openStore(ctx)
+	db, err := store.Open(ctx, a.db.Pool, a.db.Schema)
 	if err != nil {
 		return result, err
 	}
-	defer closeStore()
 	if r.Query != "" { // First, so that a mistake in it shows at once.
 		if err := a.findUnappended(ctx, r.Query, &result); err != nil {
 			return result, err

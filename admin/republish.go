@@ -1,13 +1,14 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/inorder/inorder/cursor"
-	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
@@ -39,14 +40,21 @@ type Republished struct {
 	Events int64 `json:"events"`
 	// Topics splits them by topic.
 	Topics map[string]int64 `json:"topics"`
+	// Swept counts the selected versions that could not be sent, because the outbox
+	// no longer has them. It is known only for one aggregate, with no time range.
+	Swept int64 `json:"swept"`
 }
+
+// ErrSwept means that versions which were asked for by number are not in the outbox.
+var ErrSwept = errors.New("the outbox does not have all of those versions")
 
 // Republish sends retained events again, to fill a consumer's gap or to feed a
 // new consumer. It sends only what a relay has already published, one event of
 // an aggregate at a time, in version order. A skipped event goes as its marker.
 //
 // It stops at an event that the broker refuses or keeps failing. Running it
-// again is safe, since consumers absorb duplicates.
+// again is safe, since consumers absorb duplicates. If FromVersion names versions
+// of an aggregate that are gone, it sends the rest and returns [ErrSwept].
 func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republication) (Republished, error) {
 	result := Republished{Topics: map[string]int64{}}
 	switch {
@@ -57,35 +65,82 @@ func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republic
 	case !r.Until.IsZero() && !r.Until.After(r.Since):
 		return result, errors.New("the time range ends before it begins")
 	}
-	db, closeStore, err := a.openStore(ctx)
+	db, err := store.Open(ctx, a.db.Pool, a.db.Schema)
 	if err != nil {
 		return result, err
 	}
-	defer closeStore()
 	policy, err := a.policyToSend(ctx, sender, r.Topics)
 	if err != nil {
 		return result, err
 	}
-	err = db.WalkPublished(ctx, store.Selection(r.Selection), func(runs []store.Run) error {
-		return readRuns(ctx, db, runs, func(queues [][]*outbox.Event) error {
-			for wave := nextWave(&queues, policy); len(wave) > 0; wave = nextWave(&queues, policy) {
-				if !r.DryRun {
-					if err := sendAll(ctx, sender, wave); err != nil {
-						return err
+	sendSelected := func() error {
+		return db.WalkPublished(ctx, store.Selection(r.Selection), func(runs []store.Run) error {
+			return readRuns(ctx, db, runs, func(queues [][]*outbox.Event) error {
+				for wave := nextWave(&queues, policy); len(wave) > 0; wave = nextWave(&queues, policy) {
+					if !r.DryRun {
+						if err := sendAll(ctx, sender, wave); err != nil {
+							return err
+						}
+					}
+					for _, record := range wave {
+						result.Events++
+						result.Topics[record.Topic]++
+					}
+					if r.Progress != nil {
+						r.Progress(result)
 					}
 				}
-				for _, record := range wave {
-					result.Events++
-					result.Topics[record.Topic]++
-				}
-				if r.Progress != nil {
-					r.Progress(result)
-				}
-			}
-			return nil
+				return nil
+			})
 		})
-	})
+	}
+	if r.DryRun {
+		err = sendSelected()
+	} else {
+		err = a.audited(ctx, a.entry("republish", r.subject(), r.bounds(), ""), sendSelected)
+	}
+	if err == nil && r.AggregateID != "" && r.Since.IsZero() && r.Until.IsZero() {
+		err = a.countSwept(ctx, r.Selection, &result)
+	}
 	return result, err
+}
+
+func (s Selection) subject() string {
+	return cmp.Or(strings.TrimSuffix(s.AggregateType+"/"+s.AggregateID, "/"), "every aggregate")
+}
+
+func (s Selection) bounds() string {
+	bounds := fmt.Sprint("from version ", max(s.FromVersion, 1))
+	if !s.Since.IsZero() {
+		bounds += ", since " + s.Since.UTC().Format(time.RFC3339)
+	}
+	if !s.Until.IsZero() {
+		bounds += ", until " + s.Until.UTC().Format(time.RFC3339)
+	}
+	return bounds
+}
+
+func (a *Admin) countSwept(ctx context.Context, s Selection, result *Republished) error {
+	histories := []store.History{{
+		Aggregate: outbox.Aggregate{Type: s.AggregateType, ID: s.AggregateID}, Interval: store.Interval{From: max(s.FromVersion, 1), Through: maxVersion},
+	}}
+	if err := a.db.Run(ctx, store.ReadHistories(histories)); err != nil {
+		return err
+	}
+	h := histories[0]
+	gone := store.Between(h.From, h.Next-1)
+	gone.Take(h.Retained)
+	if s.FromVersion == 0 {
+		gone.Take(h.Seeded)
+	}
+	for _, in := range gone {
+		result.Swept += in.Through - in.From + 1
+	}
+	if s.FromVersion > 0 && len(gone) > 0 {
+		return fmt.Errorf("%w: %d to %d of %q were swept or seeded, so a consumer that waits for them must skip them",
+			ErrSwept, gone[0].From, gone[0].Through, h.Aggregate)
+	}
+	return nil
 }
 
 // readRuns reads the runs' events, and passes them on a page at a time, as a queue for each aggregate.
@@ -127,68 +182,4 @@ func nextWave(queues *[][]*outbox.Event, policy Policy) []publish.Record {
 	}
 	*queues = rest
 	return wave
-}
-
-// These outlast an election of leaders, and not an operator's patience.
-const (
-	sendAttempts = 7
-	sendTimeout  = 10 * time.Second
-	firstResend  = 100 * time.Millisecond
-	latestResend = 2 * time.Second
-)
-
-// sendAll returns nil once the broker has confirmed all the records.
-func sendAll(ctx context.Context, sender publish.Sender, records []publish.Record) error {
-	for attempt := 1; ; attempt++ {
-		var failed []publish.Record
-		for i, err := range send(ctx, sender, records) {
-			if err == nil {
-				continue
-			}
-			record := records[i]
-			if attempt == sendAttempts || errors.Is(err, publish.ErrRefused) {
-				return fmt.Errorf("republish version %d of %q to %s: %w", record.Event.Version, record.Event.Aggregate, record.Topic, err)
-			}
-			failed = append(failed, record)
-		}
-		if records = failed; len(records) == 0 {
-			return nil
-		}
-		if !retry.Sleep(ctx, retry.Delay(attempt, firstResend, latestResend)) {
-			return ctx.Err()
-		}
-	}
-}
-
-var errNoAnswer = errors.New("no answer from the broker in time")
-
-// send returns each record's fate. A Watermill publisher may ignore the
-// context, so the timeout is ours to enforce.
-func send(ctx context.Context, sender publish.Sender, records []publish.Record) []error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	type answer struct {
-		index int
-		err   error
-	}
-	answers := make(chan answer, len(records))
-	sender.Send(ctx, records, func(index int, err error) { answers <- answer{index, err} })
-
-	fates := column(records, func(publish.Record) error { return errNoAnswer })
-	timeout := time.NewTimer(sendTimeout)
-	for open := len(records); open > 0; {
-		select {
-		case a := <-answers:
-			fates[a.index], open = a.err, open-1
-		case <-timeout.C:
-			broker, ok := sender.(publish.Throttled)
-			if !ok || time.Since(broker.ThrottledUntil()) >= sendTimeout {
-				return fates
-			}
-			timeout.Reset(time.Until(broker.ThrottledUntil()) + sendTimeout)
-		case <-ctx.Done():
-			return fates
-		}
-	}
-	return fates
 }

@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/inorder/inorder/admin"
@@ -50,4 +51,17 @@ func TestRepublishNeverPassesARefusedEvent(t *testing.T) {
 	_, err := f.Republish(t.Context(), publish.SenderOf(f.broker), admin.Republication{Topics: admin.Mapping{"order": "order"}})
 	equal(f, "refused", true, errors.Is(err, publish.ErrRefused))
 	equal(f, "sent", []string{"1 Changed"}, f.broker.story("a"))
+}
+
+func TestRepublishSaysWhatHasBeenSwept(t *testing.T) {
+	f := setUp(t)
+	must(f.Seed(t.Context(), admin.Seeding{Query: `VALUES ('order', 'a', 10)`}))
+	f.append("a", 11, 12, 13)
+	f.publish()
+	f.exec(`DELETE FROM events WHERE version = 11`)
+	for from, want := range map[int64]string{0: "2 1 false", 10: "2 2 true", 11: "2 1 true", 12: "2 0 false"} {
+		r, err := f.Republish(t.Context(), publish.SenderOf(&broker{}),
+			admin.Republication{Selection: admin.Selection{AggregateType: "order", AggregateID: "a", FromVersion: from}})
+		equal(f, fmt.Sprint("sent, swept and refused from ", from), want, fmt.Sprint(r.Events, r.Swept, errors.Is(err, admin.ErrSwept)))
+	}
 }

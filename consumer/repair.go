@@ -97,7 +97,8 @@ func (o Operator) skip(ctx context.Context, consumer string, a outbox.Aggregate,
 // ResolveFork makes a consumer follow an aggregate's new history. It winds the
 // cursor back to the first forked version, which it returns, so that the parked
 // events are applied in order on top of what the old history did. It discards
-// nothing, and undoes nothing.
+// nothing, and undoes nothing. A conflict is resolved in the same way, for a
+// producer that has been replaced by another.
 //
 // It returns [ErrNotFound] if there is no fork, or only what an earlier call left
 // over of the old history.

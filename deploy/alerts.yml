@@ -140,7 +140,7 @@ groups:
           runbook_url: https://github.com/inorder/inorder/blob/main/docs/runbook.md#consumer-stalled
 
       - alert: InorderConsumerBehind
-        expr: max by (job, schema, consumer, topic) (inorder_consumer_behind_seconds and inorder_consumer_replicas > 0) > 30
+        expr: max by (job, schema, consumer, topic) (inorder_consumer_behind_seconds and inorder_consumer_replicas > 0) > 60
         for: 5m
         labels: {severity: warning}
         annotations:

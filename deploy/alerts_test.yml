@@ -238,7 +238,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'inorder_status_up', values: 1x200}
-      - {series: 'inorder_consumer_behind_seconds{consumer="c"}', values: 30 31x5 30}
+      - {series: 'inorder_consumer_behind_seconds{consumer="c"}', values: 60 61x5 60}
       - {series: 'inorder_consumer_replicas{consumer="c"}', values: 1 1x5 1}
     promql_expr_test:
       - {expr: *firing, eval_time: 5m}

@@ -53,6 +53,9 @@ ALTER TABLE inorder.relays
 -- What the last reconciliation saw. Rows that were loaded since call for another.
 ALTER TABLE inorder.shards ADD COLUMN reconciled_to pg_snapshot NOT NULL DEFAULT '1:1:';
 
+-- The versions that seeding passed, which verification would otherwise take for swept.
+ALTER TABLE inorder.cursors ADD COLUMN seeded int8range;
+
 -- A hold's reason, given the version at its cursor. What went wrong is void once
 -- the cursor passes that version, and the hold itself once it passes them all.
 CREATE FUNCTION inorder.hold_reason(reason text, version bigint, through bigint, next bigint) RETURNS text

@@ -83,6 +83,9 @@ func (c holdsRetryCmd) Run(ctx context.Context, s *session, a *admin.Admin) erro
 	if err != nil {
 		return err
 	}
+	if retried == 0 && c.ID != "" {
+		return errors.New("nothing was retried: that aggregate has no such hold; `inorder inspect` says how it stands")
+	}
 	return s.tally("retried", retried)
 }
 

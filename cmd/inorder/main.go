@@ -30,6 +30,7 @@ type cli struct {
 	Parked     parkedCmd                 `cmd:"" help:"List, retry or skip what consumers cannot apply, and resolve forks."`
 	SetAside   setAsideCmd               `cmd:"" help:"List or discard records that consumers could not read as events."`
 	Sagas      sagasCmd                  `cmd:"" help:"List, show, signal, cancel or resume sagas."`
+	Verify     verifyCmd                 `cmd:"" help:"Check that a consumer has all that a producer published, and fetch what it lacks."`
 	Republish  republishCmd              `cmd:"" help:"Send published events again: an aggregate, a type or a time range."`
 	Policy     policyCmd                 `cmd:"" help:"Show or change what all replicas follow: retention, archiving, topics, the cluster."`
 	Seed       seedCmd                   `cmd:"" help:"Move cursors up, for aggregates whose numbering is already past 1."`

@@ -19,7 +19,7 @@ type parkedCmd struct {
 
 type parkedSelection struct {
 	target
-	Consumer string `help:"Only this consumer."`
+	Consumer string `selects:"" help:"Only this consumer."`
 	Cause    choice `selects:"" enum:"failed,gap,fork,unhandled,conflict," default:"" help:"Only failed, gap, fork, unhandled or conflict."`
 }
 
@@ -69,6 +69,9 @@ func (c parkedRetryCmd) Run(ctx context.Context, s *session, a *admin.Admin) err
 	if err != nil {
 		return err
 	}
+	if retried == 0 && c.ID != "" {
+		return errors.New("nothing was retried: that aggregate is not stuck on a failed event; `inorder inspect` says how it stands")
+	}
 	return s.tally("retried", retried)
 }
 
@@ -97,12 +100,17 @@ func (c parkedSkipCmd) Run(ctx context.Context, s *session, a *admin.Admin) erro
 
 type resolveForkCmd struct {
 	target
-	Consumer string `required:"" help:"The consumer that met the fork."`
+	Consumer  string `required:"" help:"The consumer that met the fork."`
+	Conflicts bool   `help:"Resolve conflicts instead: follow a second producer, which has replaced the first."`
 	consent
 }
 
 func (c resolveForkCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
-	forks, err := a.Parked(ctx, parkedSelection{c.target, c.Consumer, choice(consumer.Fork)}.filter(0))
+	cause := consumer.Fork
+	if c.Conflicts {
+		cause = consumer.Conflict
+	}
+	forks, err := a.Parked(ctx, parkedSelection{c.target, c.Consumer, choice(cause)}.filter(0))
 	if err != nil {
 		return err
 	}
@@ -126,7 +134,7 @@ func drawSetAside(p *page, records []admin.SetAside) {
 }
 
 type setAsideListCmd struct {
-	Consumer string `help:"Only this consumer."`
+	Consumer string `selects:"" help:"Only this consumer."`
 	listLimit
 }
 

@@ -64,10 +64,19 @@ func (c republishCmd) Run(ctx context.Context, s *session, a *admin.Admin) error
 	if err != nil {
 		return fmt.Errorf("after %d events: %w", result.Events, err)
 	}
-	return s.show(result, func(p *page) {
+	err = s.show(result, func(p *page) {
 		p.line("%s %d events", verb, result.Events)
 		for _, topic := range slices.Sorted(maps.Keys(result.Topics)) {
 			p.row("  to "+topic, result.Topics[topic])
 		}
 	})
+	switch {
+	case err != nil:
+		return err
+	case result.Swept > 0:
+		return fmt.Errorf("%d earlier versions have been swept, so a consumer that waits for them must skip them; --from-version asks for later ones only", result.Swept)
+	case result.Events == 0 && !c.DryRun:
+		return errors.New("nothing matches: the outbox retains no such event that has been published")
+	}
+	return nil
 }

@@ -9,7 +9,7 @@ func secondsSince(time string) string {
 
 // ListConsumers selects the consumers that have ever run.
 func ListConsumers() pg.Statement {
-	return pg.Exec(`SELECT name, start_at, first_seen FROM inorder.consumers`)
+	return pg.Exec(`SELECT name, created_at, start_at, first_seen FROM inorder.consumers`)
 }
 
 // ListConsumerTopics selects who reads each topic, and how far behind its slowest
@@ -24,8 +24,8 @@ func ListConsumerTopics() pg.Statement {
 		LATERAL (SELECT count(*) AS replicas, min(stalled_since) AS stalled_since, min(started_at) AS started_at FROM inorder.consumer_replicas
 		         WHERE consumer = t.consumer AND topic = t.topic AND expires_at >= now()) r,
 		LATERAL (SELECT sum(greatest(end_offset - next_offset, 0)) AS lag, min(retention) AS retention,
-		                min(coalesce(read_through, saved_at)) AS read_through
-		         FROM inorder.consumer_positions WHERE consumer = t.consumer AND topic = t.topic AND t.positioned) p
+		                min(` + readThroughSQL + `) AS read_through
+		         FROM inorder.consumer_positions p WHERE consumer = t.consumer AND topic = t.topic AND t.positioned) p
 		ORDER BY consumer, topic`)
 }
 

@@ -98,10 +98,12 @@ func Seed(seeds []Versioned, unpublished *Versioned) []pg.Statement {
 		// is all that the sweep may assume of them.
 		withSeeds(`
 			WITH unpublished AS (`+unpublishedSQL+`), moved AS (
-				INSERT INTO inorder.cursors AS c (aggregate_type, aggregate_id, next_version)
-				SELECT aggregate_type, aggregate_id, last + 1 FROM `+seedRows+` WHERE NOT EXISTS (SELECT FROM unpublished)
+				INSERT INTO inorder.cursors AS c (aggregate_type, aggregate_id, next_version, seeded)
+				SELECT aggregate_type, aggregate_id, last + 1, int8range(1, last + 1) FROM `+seedRows+` WHERE NOT EXISTS (SELECT FROM unpublished)
 				ON CONFLICT (aggregate_type, aggregate_id) DO UPDATE
-				SET next_version = excluded.next_version, last_id = '', advanced_at = now() WHERE c.next_version < excluded.next_version)
+				SET next_version = excluded.next_version, last_id = '', advanced_at = now(),
+				    seeded = int8range(least(lower(c.seeded), c.next_version), excluded.next_version)
+				WHERE c.next_version < excluded.next_version)
 			SELECT * FROM unpublished`, seeds, unpublished),
 		RestartHolds(column(seeds, func(s *Versioned) outbox.Aggregate { return s.Aggregate })...),
 	}

@@ -71,14 +71,16 @@ func (r Repair) Discard(through int64, conflicts bool, id string, use func(Liste
 		SELECT `+listedColumns+` FROM gone p ORDER BY version, id`, through, conflicts, id).Each(eachListed(use))
 }
 
-// FollowFork winds the cursor back to the first forked version, if there is one, and sets from to it.
+// FollowFork winds the cursor back to the first forked or conflicting version, if there is one, and sets from to it.
 func (r Repair) FollowFork(from *int64) pg.Statement {
 	return r.statement(`
 		WITH fork AS (
-			SELECT min(version) AS version FROM inorder.parked WHERE ` + InStream + ` AND cause = 'fork' AND NOT adopted
+			SELECT version, cause FROM inorder.parked WHERE ` + InStream + ` AND cause IN ('fork', 'conflict') AND NOT adopted
+			ORDER BY version, id LIMIT 1
 		), adopt AS (
 			UPDATE inorder.parked SET adopted = true, cause = 'gap', next_try = NULL
-			WHERE ` + InStream + ` AND version >= (SELECT version FROM fork) AND NOT shelved AND cause <> 'conflict'
+			WHERE ` + InStream + ` AND version >= (SELECT version FROM fork) AND NOT shelved
+			  AND (cause <> 'conflict' OR (SELECT cause FROM fork) = 'conflict')
 		)
 		UPDATE inorder.consumer_cursors
 		SET next_version = least(next_version, (SELECT version FROM fork)), last_id = '', abandoned_at = latest_at

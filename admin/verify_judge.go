@@ -1,0 +1,130 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/inorder/inorder/internal/store"
+)
+
+// start returns the time before which an aggregate's events are not owed, if there is one.
+func (v *verifier) start(c store.Consumed) time.Time {
+	switch {
+	case v.was.StartAt != nil:
+		return *v.was.StartAt
+	case v.was.FirstSeen && c.Next == 0: // What the topic had dropped by then, it never meant to see.
+		return v.was.CreatedAt
+	}
+	return time.Time{}
+}
+
+// settle judges an aggregate by its cursors alone, if they are enough.
+func (v *verifier) settle(p store.Published, c store.Consumed) bool {
+	allEarly := p.AdvancedAt.Before(v.start(c))
+	switch {
+	case c.Next == p.Next && !differ(c.LastID, p.LastID) && (c.First == 1 || allEarly || v.was.StartAt == nil):
+		v.record(BeforeStart, p.Aggregate, store.Between(1, c.First-1))
+	case c.Next == 0 && allEarly:
+		v.record(BeforeStart, p.Aggregate, store.Between(1, p.Next-1))
+	default:
+		return false
+	}
+	return true
+}
+
+// differ reports whether two ids are both known, and not the same.
+func differ(a, b string) bool { return a != "" && b != "" && a != b }
+
+// examine judges aggregates by what the consumer has parked and the outbox has retained.
+func (v *verifier) examine(ctx context.Context, suspects []store.Published) error {
+	if len(suspects) == 0 {
+		return nil
+	}
+	consumed := column(suspects, func(p store.Published) store.Consumed { return store.Consumed{Aggregate: p.Aggregate} })
+	if err := v.consumer.db.Run(ctx, store.ReadConsumed(v.Consumer, consumed)); err != nil {
+		return err
+	}
+	// The outbox is read second, so it has every event that the consumer has applied.
+	histories := make([]store.History, len(suspects))
+	for i, c := range consumed {
+		from := max(c.Next, 1)
+		if c.First > 1 && v.was.StartAt != nil {
+			from = 1
+		}
+		histories[i] = store.History{
+			Aggregate: c.Aggregate, Interval: store.Interval{From: from, Through: suspects[i].Next - 1}, Probe: c.Next - 1, Start: v.start(c),
+		}
+	}
+	if err := v.Producer.db.Run(ctx, store.ReadHistories(histories)); err != nil {
+		return fmt.Errorf("the producer: %w", err)
+	}
+	for i, p := range suspects {
+		v.judge(p, consumed[i], histories[i])
+	}
+	return v.repair.flush(ctx)
+}
+
+// judge gives each version that the consumer lacks its verdict.
+func (v *verifier) judge(p store.Published, c store.Consumed, h store.History) {
+	record := func(verdict Verdict, versions store.Versions) { v.record(verdict, p.Aggregate, versions) }
+	if differ(c.LastID, h.ProbeID) || c.Next == p.Next && differ(c.LastID, p.LastID) || c.Next > h.Next && h.ProbeID == "" {
+		record(Diverged, store.Between(c.Next-1, c.Next-1))
+		return
+	}
+	early := store.Between(1, v.lastEarly(p, h))
+	owed := slices.Clone(h.Retained)
+	owed.Take(h.Markers)
+	owed.Take(early)
+
+	passed := store.Between(1, c.First-1)
+	record(Overtaken, passed.Take(owed))
+	record(BeforeStart, passed)
+
+	lacking := store.Between(max(c.Next, 1), p.Next-1)
+	record(Waiting, lacking.Take(c.Parked))
+	unparked := slices.Clone(lacking)
+	missing := lacking.Take(owed)
+	if c.Next == 0 && !h.Start.IsZero() { // Such a consumer begins wherever it first has reason to.
+		unparked.Take(early)
+	}
+	h.Seeded.Take(h.Retained)
+	unparked.Take(h.Seeded)
+	record(NeverAppended, lacking.Take(h.Seeded))
+	record(BeforeStart, lacking.Take(early))
+	record(Skipped, lacking.Take(h.Markers))
+	swept := lacking
+
+	d, doubted := v.doubts[v.policy.Topics.Topic(p.Type)]
+	switch {
+	case v.Repair && len(missing) > 0 && (!doubted || d.lasting):
+		record(Repaired, missing)
+		// What lies between goes too, or it would be a gap. It only moves the cursor.
+		v.repair.add(c, h, unparked)
+	case doubted:
+		record(Undecided, missing)
+	default:
+		record(Missing, missing)
+	}
+	if doubted {
+		record(Undecided, swept)
+	} else {
+		record(Swept, swept)
+	}
+}
+
+// lastEarly returns the last version that was created before the consumer's start, or 0.
+func (v *verifier) lastEarly(p store.Published, h store.History) int64 {
+	// Whatever has been swept was created longer ago than the retention.
+	sweptAreEarly := v.began.Sub(h.Start) < time.Duration(v.policy.Retention) && v.policy.Retention != Retention(store.Forever)
+	switch {
+	case h.Start.IsZero():
+		return 0
+	case p.AdvancedAt.Before(h.Start), sweptAreEarly && len(h.Retained) == 0:
+		return p.Next - 1
+	case sweptAreEarly:
+		return max(h.LastEarly, h.Retained[0].From-1)
+	}
+	return h.LastEarly
+}

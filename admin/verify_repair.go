@@ -1,0 +1,96 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/outbox"
+)
+
+// repair fetches events from the outbox into one consumer's parked events. A nil one does nothing.
+type repair struct {
+	*verifier
+	outbox *store.Store
+	// runs are to be fetched, and firsts are the cursors to be made for them.
+	runs   []store.Run
+	firsts []pg.Statement
+	// auditID is 0 until something has been fetched.
+	auditID int64
+}
+
+func (v *verifier) openRepair(ctx context.Context) error {
+	if !v.Repair {
+		return nil
+	}
+	var stranger bool
+	err := store.InUnpinnedTx(ctx, v.consumer.db, func(tx store.Tx) error {
+		return tx.Run(ctx, store.KnowsOnlyOthers(v.Consumer, v.result.Types, v.policy.Outbox, &stranger))
+	})
+	if err != nil {
+		return err
+	}
+	if stranger { // Another environment's events would all be missing.
+		return fmt.Errorf("consumer %s has had these types only from other outboxes, so nothing was fetched; "+
+			"if this is the right producer, send its events with `inorder republish`", v.Consumer)
+	}
+	db, err := store.Open(ctx, v.Producer.db.Pool, v.Producer.db.Schema)
+	if err != nil {
+		return fmt.Errorf("the producer: %w", err)
+	}
+	v.repair = &repair{verifier: v, outbox: db}
+	return nil
+}
+
+// add plans to fetch whichever of the versions are retained.
+func (r *repair) add(c store.Consumed, h store.History, versions store.Versions) {
+	if c.Next == 0 && !h.Start.IsZero() {
+		r.firsts = append(r.firsts, store.BeginAt(r.Consumer, store.Versioned{Aggregate: c.Aggregate, Version: versions[0].From}))
+	}
+	for _, in := range versions.Take(h.Retained) {
+		run := store.Run{Aggregate: c.Aggregate, From: in.From, Through: in.Through}
+		if in.From == h.Probe+1 {
+			run.PreviousID = h.ProbeID
+		}
+		r.runs = append(r.runs, run)
+	}
+}
+
+// flush fetches what is planned, a page to a transaction.
+func (r *repair) flush(ctx context.Context) error {
+	if r == nil {
+		return nil
+	}
+	err := readRuns(ctx, r.outbox, r.runs, func(queues [][]*outbox.Event) error {
+		statements := r.firsts
+		if r.auditID == 0 {
+			statements = append(statements, store.AuditAhead(r.consumer.entry("repair consumer", r.Consumer, "from outbox "+r.policy.Outbox, ""), &r.auditID))
+		}
+		for _, event := range slices.Concat(queues...) {
+			event.Outbox = r.policy.Outbox
+			statements = append(statements, store.HandOver(r.Consumer, event))
+		}
+		r.firsts = nil
+		return store.InTx(ctx, r.consumer.db, func(tx store.Tx) error {
+			var now store.Registration
+			if err := tx.Run(ctx, store.HoldRegistration(r.consumer.db.Schema, r.Consumer, &now)...); err != nil {
+				return err
+			}
+			if now.Epoch != r.epoch.Epoch {
+				return errStartedOver
+			}
+			return tx.Run(ctx, statements...)
+		})
+	})
+	r.runs = r.runs[:0]
+	return err
+}
+
+func (r *repair) finish() []pg.Statement {
+	if r == nil || r.auditID == 0 {
+		return nil
+	}
+	return []pg.Statement{store.AuditDone(r.auditID)}
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/pg"
+)
+
+type verifyCmd struct {
+	Producer       string   `required:"" selects:"" env:"INORDER_PRODUCER_URL" placeholder:"URL" help:"The producer's PostgreSQL. DATABASE_URL is the consumer's."`
+	ProducerSchema string   `default:"inorder" env:"INORDER_PRODUCER_SCHEMA" help:"Schema that holds the producer's outbox."`
+	Consumer       string   `required:"" selects:"" help:"The consumer to check."`
+	Repair         bool     `help:"Fetch what is missing from the outbox, for this consumer alone."`
+	Patience       duration `default:"30s" help:"How long to wait for the consumer to read what has been published."`
+	Limit          int      `default:"20" help:"The most differences to list of each verdict; 0 for all."`
+}
+
+func (c verifyCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
+	pool, err := newPool(ctx, "--producer", c.Producer)
+	if err != nil {
+		return err
+	}
+	defer pg.Close(pool)
+	producer, err := admin.New(pool, admin.Config{Schema: tidy(c.ProducerSchema)})
+	if err != nil {
+		return err
+	}
+	if c.Limit == 0 {
+		c.Limit = math.MaxInt
+	}
+	result, err := a.Verify(ctx, admin.Verification{
+		Producer: producer, Consumer: c.Consumer, Repair: c.Repair, Patience: time.Duration(c.Patience), Limit: c.Limit,
+		Progress: func(aggregates int64) { s.progress("compared %d aggregates", aggregates) },
+	})
+	if err == nil {
+		err = s.show(result, func(p *page) { drawVerified(p, result) })
+	}
+	switch {
+	case err != nil || result.Whole:
+		return err
+	case result.Amiss > 0:
+		return errAmiss
+	}
+	return errors.New("undecided: nothing is known to be lost, but some events could not be accounted for")
+}
+
+func drawVerified(p *page, r admin.Verified) {
+	headline := "Whole."
+	if r.Amiss > 0 {
+		headline = "NOT WHOLE."
+	} else if !r.Whole {
+		headline = "UNDECIDED."
+	}
+	p.line("%s Aggregates compared: %d, of %s.", headline, r.Aggregates, strings.Join(r.Types, ", "))
+	if r.LossesCleared > 0 {
+		p.line("The status no longer says that it missed records.")
+	}
+	p.findings(r.Findings)
+	var counts, differences [][]any
+	for _, verdict := range slices.Sorted(maps.Keys(r.Versions)) {
+		counts = append(counts, []any{verdict, r.Versions[verdict]})
+		for _, d := range r.Differences {
+			if d.Verdict == verdict {
+				differences = append(differences, []any{verdict, d.AggregateType, d.AggregateID, d.From, d.Through})
+			}
+		}
+	}
+	p.tableOf(counts, "VERDICT", "VERSIONS")
+	p.tableOf(differences, "VERDICT", "TYPE", "ID", "FROM", "THROUGH")
+}
