@@ -53,7 +53,7 @@ func New(pool *pgxpool.Pool, config Config) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Admin{db: pg.DB{Pool: pool, Schema: schema}, actor: config.Actor, sagas: sagas}, nil
+	return &Admin{db: pg.DB{Pool: pool, Schema: schema}, actor: config.Actor, sagas: sagas.As(config.Actor)}, nil
 }
 
 func (a *Admin) checkSchema(ctx context.Context) error {

@@ -2,15 +2,14 @@ package saga
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
 	"github.com/inorder/inorder/saga/internal/wire"
@@ -24,19 +23,22 @@ var (
 	ErrIDTaken = errors.New("id belongs to another kind of saga")
 	// ErrTooLate means that the saga is completed or past its point of no return.
 	ErrTooLate = errors.New("too late to cancel")
-	// ErrFinished means that the saga is completed or compensated.
+	// ErrTurnedBack tells an operator that there was nothing left to cancel.
+	ErrTurnedBack = errors.New("saga has already turned back; if an undo is stuck, resume the saga, mark the undo as done, or terminate the saga")
+	// ErrFinished means that the saga is completed, compensated or terminated.
 	ErrFinished = errors.New("saga has finished")
-	// ErrNotStuck means that there is nothing to resume.
+	// ErrNotStuck means that there is nothing to resume, or to mark as done.
 	ErrNotStuck = errors.New("saga is not stuck")
-	// ErrUnknownSignal means that none of the saga's steps waits for the signal.
-	ErrUnknownSignal = errors.New("no step waits for that signal")
 )
 
 // Client inspects and steers sagas. It needs no definitions and no engine in its process.
 type Client struct {
-	db   pg.DB
-	tx   pgx.Tx
-	bell *engine.Bell
+	db       pg.DB
+	notifier *engine.Notifier
+	tx       pgx.Tx
+	// by is who acts. An operator's signals are audited too, and a needless Cancel is an error.
+	by       string
+	operator bool
 }
 
 // NewClient returns a client of the sagas in a schema; "" stands for "inorder".
@@ -47,71 +49,72 @@ func NewClient(pool *pgxpool.Pool, schema string) (*Client, error) {
 	if err := pg.Schema(schema).Validate(); err != nil {
 		return nil, fmt.Errorf("saga: Schema: %w", err)
 	}
-	return &Client{db: pg.DB{Pool: pool, Schema: pg.Schema(schema)}, bell: engine.NewBell()}, nil
+	return &Client{db: pg.DB{Pool: pool, Schema: pg.Schema(schema)}, notifier: engine.NewNotifier()}, nil
 }
 
-// In returns a client whose Signal, Cancel and Resume take effect if, and only
+// In returns a client whose signals and other actions take effect if, and only
 // if, tx commits. The saga stands still until tx ends.
-func (c *Client) In(tx pgx.Tx) *Client { return &Client{db: c.db, tx: tx, bell: c.bell} }
-
-const maxSignalBytes = 64 << 10
-
-// Signal sends a saga a signal whose payload is JSON of at most 64 KiB; nil
-// stands for null. The signal is kept until a [Wait] step takes it. A saga
-// accepts 1,000 in all, and fewer if they are over a KiB.
-func (c *Client) Signal(ctx context.Context, id, name string, payload json.RawMessage) error {
-	if len(payload) == 0 {
-		payload = json.RawMessage("null")
-	}
-	switch {
-	case !isName(name):
-		return fmt.Errorf("saga %.80q: %w: %.80q", id, ErrUnknownSignal, name)
-	case len(payload) > maxSignalBytes:
-		return fmt.Errorf("signal %s: payload is %d bytes; the limit is %d", name, len(payload), maxSignalBytes)
-	case !json.Valid(payload) || !utf8.Valid(payload):
-		return fmt.Errorf("signal %s: payload is not JSON", name)
-	}
-	return c.post(ctx, id, flow.Message{Subject: flow.Signal, Name: name, Body: payload})
+func (c *Client) In(tx pgx.Tx) *Client {
+	in := *c
+	in.tx = tx
+	return &in
 }
 
-// Cancel turns a saga back. If it returns nil the saga will not complete, and
-// otherwise it returns [ErrTooLate] or another error and changes nothing. A local
-// step in progress ends first. Cancelling a saga that has turned back does nothing.
-func (c *Client) Cancel(ctx context.Context, id, reason string) error {
-	return c.post(ctx, id, flow.Message{Subject: flow.Cancel, Detail: pg.ErrorText(errors.New(reason))})
+// As returns the client of an operator, whom the history and the audit log then name.
+func (c *Client) As(operator string) *Client {
+	as := *c
+	as.by, as.operator = clean(operator), true
+	return &as
 }
 
-// Resume gives the stuck steps of a saga a new round of attempts.
-func (c *Client) Resume(ctx context.Context, id string) error {
-	return c.post(ctx, id, flow.Message{Subject: flow.Resume})
+// Wake has the engine that shares this client look for work now. Call it after a long
+// transaction that started or signalled a saga has committed, to spare the wait for a poll.
+func (c *Client) Wake() { c.notifier.Wake() }
+
+// clean makes a person's words fit to store.
+func clean(text string) string { return pg.ErrorText(errors.New(text)) }
+
+var refusals = map[store.Refusal]error{
+	store.SagaNotFound:   ErrNotFound,
+	store.CancelTooLate:  ErrTooLate,
+	store.SagaTurnedBack: ErrTurnedBack,
+	store.SagaFinished:   ErrFinished,
+	store.SagaNotStuck:   ErrNotStuck,
+	store.UnknownSignal:  ErrUnknownSignal,
+	store.RepeatedSignal: errRepeated,
+	store.TooManySignals: errors.New("it has had 1,000 signals or 1,000 KiB of them, which is the limit"),
 }
 
-// problems maps the answers of the SQL function.
-var problems = map[string]error{
-	"not found":        ErrNotFound,
-	"too late":         ErrTooLate,
-	"finished":         ErrFinished,
-	"not stuck":        ErrNotStuck,
-	"unknown signal":   ErrUnknownSignal,
-	"too many signals": errors.New("it has had 1,000 signals or 1,000 KiB of them, which is the limit"),
-}
-
-func (c *Client) post(ctx context.Context, id string, message flow.Message) (err error) {
-	problem := "not found"
-	post := engine.Post(id, "", message, &problem)
+// act runs an action on one saga, in the client's transaction or else in a durable one of its own.
+func (c *Client) act(ctx context.Context, verb, id string, action func(pgx.Tx) error) (err error) {
 	switch {
 	case !wire.IsID(id):
+		err = ErrNotFound
 	case c.tx != nil:
-		err = c.db.Schema.Explain(c.tx.QueryRow(ctx, c.db.Schema.SQL(post.SQL), post.Args...).Scan(&problem))
+		err = action(c.tx)
 	default:
-		err = c.db.Run(ctx, post)
-	}
-	if err == nil {
-		err = problems[problem]
+		err = store.Durably(ctx, c.db, action)
 	}
 	if err != nil {
-		return fmt.Errorf("%s saga %.80q: %w", message.Subject, id, err)
+		return fmt.Errorf("%s saga %.80q: %w", verb, id, err)
 	}
-	c.bell.Ring()
+	c.Wake()
 	return nil
+}
+
+func (c *Client) post(ctx context.Context, tx pgx.Tx, id string, message flow.Message) error {
+	refusal, err := engine.Envelope(id, "", message).Post(ctx, tx, c.db.Schema)
+	if err != nil {
+		return err
+	}
+	return refusals[refusal]
+}
+
+// postAudited posts a message, and audits it if the saga takes it. The message's Detail is the note.
+func (c *Client) postAudited(ctx context.Context, tx pgx.Tx, action, id string, message flow.Message) error {
+	if err := c.post(ctx, tx, id, message); err != nil {
+		return err
+	}
+	entry := store.AuditEntry{Actor: message.By, Note: message.Detail, Action: action, Subject: id, Detail: message.Name}
+	return store.Exec(ctx, tx, c.db.Schema, store.Audit(entry))
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/saga"
 )
 
@@ -143,7 +144,7 @@ func TestReplicasLeaveAloneWhatTheyDoNotKnow(t *testing.T) {
 			wantEffects(t, db.Pool, "new")
 
 			skip(t, db, "2 minutes")
-			equal(t, must(client.InFlight(t.Context())), []saga.Count{{Definition: name, Running: 1, Overdue: 1}})
+			equal(t, must(client.InFlight(t.Context())), []saga.Count{{Definition: name, Running: 1, Overdue: 1, Blocked: 1}})
 			running(t, db, v2)
 			await(t, client, "new", saga.Compensated)
 			wantEffects(t, db.Pool, "new", "new", "a", "-a", "-new")
@@ -156,16 +157,26 @@ func TestOldReplicaKeepsStateFieldsThatItDoesNotKnow(t *testing.T) {
 	t.Parallel()
 	type newer struct {
 		Notes  []string
-		Coupon string
+		Coupon *string
 	}
 	db := newDB(t)
 	client, _ := running(t, db, saga.Define[job]("job.v1", local{Name: "a", Do: func(_ context.Context, _ *saga.Tx, j *job) error {
 		j.note("old")
 		return nil
 	}}))
-	d := saga.Define[newer]("job.v1", saga.Local[newer]{Name: "a", Do: func(context.Context, *saga.Tx, *newer) error { return errBroken }})
-	start(t, db.Pool, client, d, "1", newer{Coupon: "kept"})
-	equal(t, must(d.Wait(t.Context(), client, "1")).State, newer{[]string{"old"}, "kept"})
+	d := saga.Define[newer]("job.v1", saga.Local[newer]{Name: "a", Do: func(_ context.Context, _ *saga.Tx, n *newer) error {
+		n.Notes = append(n.Notes, "new")
+		return nil
+	}})
+	start(t, db.Pool, client, d, "empty", newer{Coupon: new("")})
+	start(t, db.Pool, client, d, "set", newer{Coupon: new("kept")})
+	await(t, client, "empty", saga.Completed)
+	equal(t, must(d.Get(t.Context(), client, "empty")).State, newer{[]string{"old"}, new("")})
+
+	testharness.Eventually(t, "the old replica leaves it", func() bool { return must(client.Get(t.Context(), "set")).Problem != "" })
+	running(t, db, d)
+	await(t, client, "set", saga.Completed)
+	equal(t, must(d.Get(t.Context(), client, "set")).State, newer{[]string{"new"}, new("kept")})
 }
 
 func TestIDOfAnotherKindOfSagaIsAnError(t *testing.T) {

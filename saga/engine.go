@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -14,9 +15,11 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/setting"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/engine"
+	"github.com/inorder/inorder/saga/internal/flow"
 	"github.com/inorder/inorder/saga/internal/wire"
 )
 
@@ -32,18 +35,20 @@ type Config struct {
 	// own. The default is "saga.replies".
 	ReplyTopic string
 	// Workers is how many sagas are advanced at once, each on a connection. The
-	// default is half of the pool.
+	// default is half of the pool. However many there are, they leave a quarter of it to others.
 	Workers int
 	// MaxCalls bounds the calls in flight for each [External] step. The default is 100.
 	MaxCalls int
 	// PollInterval is how often an idle engine looks for timers, and for work that
 	// other processes made. The default is 200 ms.
 	PollInterval time.Duration
-	// Retention is how long any finished saga in the schema, and so its id, is kept.
-	// The default is 7 days.
+	// Retention is how long finished sagas, and so their ids, are kept. The database holds
+	// the longest that any engine has asked for, or else 7 days. Zero has no opinion.
 	Retention time.Duration
 	// MaxEventBytes is [outbox.Outbox.MaxEventBytes] for events and commands.
 	MaxEventBytes int
+	// Client, if set, is a client of the same sagas that was made earlier. It then wakes this engine too.
+	Client *Client
 	// Logger is slog.Default() by default.
 	Logger *slog.Logger
 	// MeterProvider and TracerProvider default to otel's global ones.
@@ -66,35 +71,37 @@ func NewEngine(pool *pgxpool.Pool, config Config, definitions ...AnyDefinition) 
 	if err != nil {
 		return nil, err
 	}
-	for name, value := range map[string]int64{
-		"Workers": int64(config.Workers), "MaxCalls": int64(config.MaxCalls), "MaxEventBytes": int64(config.MaxEventBytes),
-		"PollInterval": int64(config.PollInterval), "Retention": int64(config.Retention),
-	} {
-		if value < 0 {
-			return nil, fmt.Errorf("saga: %s is negative", name)
-		}
+	if err := config.complete(pool); err != nil {
+		return nil, fmt.Errorf("saga: %w", err)
 	}
-	replyTopic := cmp.Or(config.ReplyTopic, "saga.replies")
-	if !wire.IsTopic(replyTopic) {
-		return nil, fmt.Errorf("saga: ReplyTopic %q is not a topic name", replyTopic)
+	if config.Client != nil {
+		client.notifier = config.Client.notifier
 	}
 	plans, err := plansOf(definitions)
 	if err != nil {
 		return nil, err
 	}
-	inner := engine.New(pool, engine.Config{
-		Outbox:       outbox.Outbox{Schema: config.Schema, MaxEventBytes: config.MaxEventBytes},
-		ReplyTopic:   replyTopic,
-		Workers:      cmp.Or(config.Workers, max(1, int(pool.Config().MaxConns)/2)),
-		MaxCalls:     cmp.Or(config.MaxCalls, 100),
-		PollInterval: cmp.Or(config.PollInterval, 200*time.Millisecond),
-		Retention:    cmp.Or(config.Retention, 7*24*time.Hour),
-		Logger:       cmp.Or(config.Logger, slog.Default()),
-
+	return &Engine{client, engine.Wrap(engine.New(pool, engine.Config{
+		Outbox:     outbox.Outbox{Schema: config.Schema, MaxEventBytes: config.MaxEventBytes},
+		ReplyTopic: config.ReplyTopic, Workers: config.Workers, MaxCalls: config.MaxCalls, PollInterval: config.PollInterval,
+		Retention: config.Retention, Logger: config.Logger, Notifier: client.notifier,
 		MeterProvider: config.MeterProvider, TracerProvider: config.TracerProvider,
-	}, plans)
-	client.bell = inner.Bell
-	return &Engine{client, engine.Wrap(inner)}, nil
+	}, plans))}, nil
+}
+
+// complete fills in the defaults, and refuses what can never work.
+func (c *Config) complete(pool *pgxpool.Pool) error {
+	c.ReplyTopic, c.Logger = cmp.Or(c.ReplyTopic, "saga.replies"), cmp.Or(c.Logger, slog.Default())
+	if !wire.IsTopic(c.ReplyTopic) {
+		return fmt.Errorf("ReplyTopic %q is not a topic name", c.ReplyTopic)
+	}
+	return errors.Join(
+		setting.Count("Workers", &c.Workers, max(1, int(pool.Config().MaxConns)/2), 1),
+		setting.Count("MaxCalls", &c.MaxCalls, 100, 1),
+		setting.Count("MaxEventBytes", &c.MaxEventBytes, 0, 1),
+		setting.Duration("PollInterval", &c.PollInterval, 200*time.Millisecond, time.Millisecond),
+		setting.Duration("Retention", &c.Retention, 0, time.Minute),
+	)
 }
 
 func plansOf(definitions []AnyDefinition) (plans []*engine.Plan, err error) {
@@ -119,10 +126,25 @@ func plansOf(definitions []AnyDefinition) (plans []*engine.Plan, err error) {
 // ReplyTopic returns the topic on which participants reply.
 func (e *Engine) ReplyTopic() string { return engine.Unwrap(e).ReplyTopic }
 
-// HandleReplies has c, which must use the engine's database, take in the replies
-// to [Remote] steps. Subscribe it to [Engine.ReplyTopic].
+// CommandTopics returns the topics of the participants that the definitions send commands to.
+func (e *Engine) CommandTopics() (topics []string) {
+	for _, plan := range engine.Unwrap(e).Plans() {
+		for step := range flow.Steps(plan.Steps) {
+			if step.Kind == flow.Remote {
+				topics = append(topics, wire.CommandTopic(step.Participant))
+			}
+		}
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}
+
+// HandleReplies has c, which must use the engine's database, take in the replies to
+// [Remote] steps. Subscribe it to [Engine.ReplyTopic], and to any former reply
+// topic for as long as commands that were sent with that are in flight.
 func (e *Engine) HandleReplies(c *consumer.Consumer) {
 	c.Handle(e.ReplyTopic(), "", engine.Unwrap(e).HandleReply)
+	c.Handle("", wire.ReplyType, engine.Unwrap(e).HandleReply)
 }
 
 // Check returns an error if the schema is not migrated, or an [ErrChanged].
@@ -133,13 +155,16 @@ func (e *Engine) Check(ctx context.Context) error {
 	return engine.Unwrap(e).Check(ctx)
 }
 
-// Run advances sagas, and sweeps finished ones, until ctx ends. Steps in hand
-// then get 10 seconds to finish. It returns an error only if [Engine.Check] does
-// at the start; later trouble is logged and retried.
+// Run advances sagas, and sweeps finished ones, until ctx ends. Steps and calls in hand then
+// get 25 seconds to finish; one that is cut short after that counts as no failure. Run returns
+// an error only if [Engine.Check] does at the start; later trouble is logged and retried.
 func (e *Engine) Run(ctx context.Context) error {
 	if err := e.Check(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
-	engine.Unwrap(e).Run(ctx)
-	return nil
+	return engine.Unwrap(e).Run(ctx)
 }
+
+// Health returns nil if the engine is running and can write to the database.
+// Otherwise it says what is wrong. It does no I/O.
+func (e *Engine) Health() error { return engine.Unwrap(e).Health() }

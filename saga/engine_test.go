@@ -160,7 +160,7 @@ func TestFinishedSagasAreSweptWithTheirHistory(t *testing.T) {
 	t.Parallel()
 	db := newDB(t)
 	d := saga.Define("job", local{Name: "a", Do: writing("a"), Undo: returning(errBroken), Retry: saga.Retry{Attempts: 1}}, waiting("wait"))
-	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema, Retention: 50 * time.Millisecond}, d)
+	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema, Retention: time.Minute}, d)
 	background(t, e.Run)
 	for _, id := range []string{"waiting", "stuck", "finished"} {
 		start(t, db.Pool, e.Client, d, id, job{})
@@ -169,9 +169,12 @@ func TestFinishedSagasAreSweptWithTheirHistory(t *testing.T) {
 	ok(t, e.Cancel(t.Context(), "stuck", ""))
 	await(t, e.Client, "stuck", saga.Stuck)
 	ok(t, goAhead.Send(t.Context(), e.Client, "finished", ""))
+	await(t, e.Client, "finished", saga.Completed)
 
+	skip(t, db, "2 minutes")
+	running(t, db, d)
 	testharness.Eventually(t, "the sweep", func() bool { return len(must(e.List(t.Context(), saga.Filter{}))) == 2 })
-	equal(t, column[string](t, db.Pool, `SELECT DISTINCT saga_id FROM saga_history ORDER BY 1`), []string{"stuck", "waiting"})
+	equal(t, column[string](t, db.Pool, `SELECT DISTINCT saga FROM saga_history ORDER BY 1`), []string{"stuck", "waiting"})
 	equal(t, must(e.List(t.Context(), saga.Filter{Limit: 1}))[0].ID, "stuck")
 	equal(t, must(e.List(t.Context(), saga.Filter{After: "stuck", Definition: "job"}))[0].ID, "waiting")
 	equal(t, len(must(e.List(t.Context(), saga.Filter{Status: " Running"}))), 1)
@@ -229,7 +232,7 @@ func TestSagaThatCannotBeAdvancedIsOverdue(t *testing.T) {
 	r.Start("1", job{})
 	exec(t, r.Pool, `UPDATE sagas SET inbox = '{unreadable}'`)
 	r.Advance(70 * time.Second)
-	equal(t, must(r.Client.InFlight(t.Context())), []saga.Count{{Definition: "job.v1", Running: 1, Overdue: 1}})
+	equal(t, must(r.Client.InFlight(t.Context())), []saga.Count{{Definition: "job.v1", Running: 1, Overdue: 1, Blocked: 1}})
 
 	exec(t, r.Pool, `UPDATE sagas SET inbox = '{}'`)
 	r.Advance(10 * time.Second)

@@ -181,10 +181,10 @@ func running(t testing.TB, db *inordertest.DB, definitions ...saga.AnyDefinition
 	return e.Client, background(t, e.Run)
 }
 
-func start[S any](t testing.TB, pool *pgxpool.Pool, client *saga.Client, d *saga.Definition[S], id string, state S) (started bool) {
+func start[S any](t testing.TB, pool *pgxpool.Pool, client *saga.Client, d *saga.Definition[S], id string, state S, options ...saga.StartOption) (started bool) {
 	t.Helper()
 	ok(t, pgx.BeginFunc(t.Context(), pool, func(tx pgx.Tx) (err error) {
-		started, err = d.Start(t.Context(), tx, client, id, state)
+		started, err = d.Start(t.Context(), tx, client, id, state, options...)
 		return err
 	}))
 	return started

@@ -1,10 +1,12 @@
 package saga
 
 import (
+	"cmp"
 	"encoding/json"
-	"strings"
 	"time"
 
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
 )
 
@@ -24,7 +26,14 @@ const (
 	// Stuck means that an undo, or a step after the point of no return, has spent
 	// its attempts. [Client.Resume] moves it on, and so does a late reply or signal.
 	Stuck = Status(flow.Stuck)
+	// Terminated means that an operator ended the saga where it stood.
+	Terminated = Status(flow.Terminated)
 )
+
+// Statuses returns all statuses.
+func Statuses() []Status {
+	return []Status{Stuck, Running, Compensating, Completed, Compensated, Terminated}
+}
 
 // Saga is one saga, with its state.
 type Saga[S any] struct {
@@ -40,6 +49,11 @@ type Info struct {
 	ID         string `json:"id"`
 	Definition string `json:"definition"`
 	Status     Status `json:"status"`
+	Labels     Labels `json:"labels,omitempty"`
+	// Parent is the id of the saga that started this one as its child.
+	Parent string `json:"parent,omitempty"`
+	// Problem is why the last engine that took the saga could not advance it.
+	Problem string `json:"problem,omitempty"`
 	// Cause is why the saga turned back. It is zero if it has not.
 	Cause Entry `json:"cause,omitzero"`
 	// Active lists the steps in progress, and those that are stuck.
@@ -60,6 +74,8 @@ type ActiveStep struct {
 	Due       time.Time `json:"due,omitzero"`
 	Failures  int       `json:"failures,omitempty"`
 	LastError string    `json:"last_error,omitempty"`
+	// Child is the id of the saga that the step is waiting for.
+	Child string `json:"child,omitempty"`
 }
 
 // Event is a kind of [Entry].
@@ -67,17 +83,22 @@ type Event string
 
 // The events.
 const (
-	StepStarted   Event = "started" // a command was sent, a call made, a wait or branches begun
-	StepDone      Event = "done"
-	StepSkipped   Event = "skipped"
-	StepRefused   Event = "refused"
-	StepFailed    Event = "failed"
-	StepTimedOut  Event = "timed out"
-	StepAbandoned Event = "abandoned" // the saga turned back while it was in progress
-	StepStuck     Event = "stuck"
-	StepResumed   Event = "resumed"
-	Signalled     Event = "signalled"
-	Cancelled     Event = "cancelled"
+	StepStarted     Event = "started" // a command was sent, a call made, a wait or branches begun
+	StepDone        Event = "done"
+	StepSkipped     Event = "skipped"
+	StepRefused     Event = "refused"
+	StepFailed      Event = "failed"
+	StepTimedOut    Event = "timed out"
+	StepAbandoned   Event = "abandoned" // the saga turned back while it was in progress
+	StepStuck       Event = "stuck"
+	StepResumed     Event = "resumed"
+	StepWon         Event = "won"         // its branch was the first of a race to end
+	StepInterrupted Event = "interrupted" // a stop cut its call short, which counts as no failure
+	StepMarkedDone  Event = "done by hand"
+	Signalled       Event = "signalled"
+	SignalUnused    Event = "signal unused"
+	Cancelled       Event = "cancelled"
+	SagaTerminated  Event = "terminated"
 )
 
 // Entry is one thing that happened to a saga.
@@ -90,16 +111,31 @@ type Entry struct {
 	Event Event  `json:"event"`
 	// Detail is a reason, an error's text or a signal's name.
 	Detail string `json:"detail,omitempty"`
+	// By is who signalled or intervened, if they said, and Signal is a signal's id.
+	By     string `json:"by,omitempty"`
+	Signal string `json:"signal,omitempty"`
+	// Body is the JSON that was sent or answered, if it is at most 4 KiB. Like the
+	// state, it may hold customers' data; String leaves it out.
+	Body JSON `json:"body,omitempty"`
+}
+
+// JSON is the text of a JSON value. It marshals as that value, and unlike json.RawMessage can be compared.
+type JSON string
+
+// MarshalJSON returns the text.
+func (j JSON) MarshalJSON() ([]byte, error) { return []byte(cmp.Or(j, "null")), nil }
+
+// UnmarshalJSON keeps the text.
+func (j *JSON) UnmarshalJSON(text []byte) error {
+	*j = JSON(text)
+	return nil
 }
 
 // String returns the entry as in "pay refused: card declined" or "undo reserve[0] done".
 func (e Entry) String() string {
-	text := strings.TrimSpace(e.Step + " " + string(e.Event))
-	if e.Undo {
-		text = "undo " + text
-	}
-	if e.Detail != "" {
-		text += ": " + e.Detail
+	text := flow.Entry{Step: e.Step, Undo: e.Undo, Event: flow.Event(e.Event), Detail: e.Detail}.String()
+	if e.By != "" {
+		text += " (by " + e.By + ")"
 	}
 	return text
 }
@@ -108,24 +144,34 @@ func entryOf(e *flow.Entry) Entry {
 	if e == nil {
 		return Entry{}
 	}
-	return Entry{Step: e.Step, Undo: e.Undo, Event: Event(e.Event), Detail: e.Detail}
+	return Entry{Step: e.Step, Undo: e.Undo, Event: Event(e.Event), Detail: e.Detail, By: e.By, Signal: e.Signal}
 }
 
-func (i *Info) setProgress(stored string) error {
-	var progress flow.Progress
-	if err := json.Unmarshal([]byte(stored), &progress); err != nil {
-		return err
+func infoOf(stored store.SagaInfo) (Info, error) {
+	progress, err := engine.DecodeProgress(stored.Progress, stored.Branches)
+	if err != nil && stored.Problem == "" { // An operator must be able to list such a saga, and read why.
+		return Info{}, err
 	}
-	i.Cause = entryOf(progress.Cause)
+	info := Info{
+		ID: stored.ID, Definition: stored.Definition, Status: Status(stored.Status), Labels: stored.Labels, Problem: stored.Problem,
+		Cause: entryOf(progress.Cause), PastNoReturn: stored.Committed, StartedAt: stored.StartedAt,
+	}
+	if progress.Parent != nil {
+		info.Parent = progress.Parent.ID
+	}
+	if stored.FinishedAt != nil {
+		info.FinishedAt = *stored.FinishedAt
+		return info, nil
+	}
 	for f := range progress.All() {
 		if f.Phase == flow.Over || f.Phase == flow.Open {
 			continue
 		}
-		step := ActiveStep{Step: f.Address, Undo: f.Undoing, Stuck: f.Stuck, Failures: f.Failures, LastError: entryOf(f.Failure).Detail}
+		step := ActiveStep{Step: f.Address, Undo: f.Undoing, Stuck: f.Stuck, Failures: f.Failures, LastError: entryOf(f.Failure).Detail, Child: f.Child}
 		if !f.Stuck {
 			step.Due = f.Due
 		}
-		i.Active = append(i.Active, step)
+		info.Active = append(info.Active, step)
 	}
-	return nil
+	return info, nil
 }

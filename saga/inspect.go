@@ -14,59 +14,51 @@ import (
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/saga/internal/wire"
 )
 
-const infoColumns = `id, definition, status, committed, started_at, finished_at, progress`
-
-func scanInfo(row pgx.Row, more ...any) (info Info, err error) {
-	var finished *time.Time
-	var progress string
-	columns := []any{&info.ID, &info.Definition, &info.Status, &info.PastNoReturn, &info.StartedAt, &finished, &progress}
-	if err := row.Scan(append(columns, more...)...); err != nil {
-		return info, err
+func notFound(err error) error {
+	if errors.Is(err, pgx.ErrNoRows) {
+		return ErrNotFound
 	}
-	if finished != nil {
-		info.FinishedAt = *finished
-	}
-	return info, info.setProgress(progress)
+	return err
 }
 
-// readOne runs a query about one saga, which must return a row if the saga exists.
-func (c *Client) readOne(ctx context.Context, id, sql string, row func(pgx.Rows) error) (err error) {
-	found := false
+// read runs a query of one saga, and names it if there is none.
+func read(id string, query func() error) error {
+	err := ErrNotFound
 	if wire.IsID(id) {
-		err = c.db.Run(ctx, pg.Exec(sql, id).Each(func(rows pgx.Rows) error {
-			found = true
-			return row(rows)
-		}))
+		err = notFound(query())
 	}
-	if err == nil && !found {
-		return fmt.Errorf("%w: %.80q", ErrNotFound, id)
+	if errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("%w: %.80q", err, id)
 	}
 	return err
 }
 
 // Get returns a saga as it was last committed.
 func (c *Client) Get(ctx context.Context, id string) (saga RawSaga, err error) {
-	var state string
-	err = pgx.ErrNoRows
-	if wire.IsID(id) {
-		// One statement, with no transaction around it, since Wait polls with this.
-		const get = `SELECT ` + infoColumns + `, state FROM inorder.saga_get($1::text)`
-		saga.Info, err = scanInfo(c.db.Pool.QueryRow(ctx, c.db.Schema.SQL(get), id), &state)
-	}
-	if errors.Is(err, pgx.ErrNoRows) {
-		return RawSaga{}, fmt.Errorf("%w: %.80q", ErrNotFound, id)
-	}
-	saga.State = json.RawMessage(state)
-	return saga, c.db.Schema.Explain(err)
+	err = read(id, func() (err error) {
+		saga, err = c.get(ctx, c.db.Pool, id)
+		return err
+	})
+	return saga, err
 }
 
-// Wait returns a saga once it is [Completed], [Compensated] or [Stuck]; look at
-// its Status. It holds no connection meanwhile.
+func (c *Client) get(ctx context.Context, q store.Querier, id string) (RawSaga, error) {
+	stored, state, err := store.GetSaga(ctx, q, c.db.Schema, id)
+	if err != nil {
+		return RawSaga{}, notFound(err)
+	}
+	info, err := infoOf(stored)
+	return RawSaga{info, json.RawMessage(state)}, err
+}
+
+// Wait returns a saga once it has finished or is [Stuck]; look at its Status. It
+// holds no connection meanwhile.
 func (c *Client) Wait(ctx context.Context, id string) (RawSaga, error) {
-	ended, stop := c.bell.Watch(id)
+	ended, stop := c.notifier.Watch(id)
 	defer stop()
 	for polls := 1; ; polls++ {
 		saga, err := c.Get(ctx, id)
@@ -84,21 +76,19 @@ func (c *Client) Wait(ctx context.Context, id string) (RawSaga, error) {
 
 // History returns what has happened to a saga, oldest first.
 func (c *Client) History(ctx context.Context, id string) (history []Entry, err error) {
-	const sql = `SELECT coalesce(h.at, s.started_at), coalesce(h.entries, '[]')
-		FROM inorder.sagas s LEFT JOIN inorder.saga_history h ON h.saga_id = s.id WHERE s.id = $1::text ORDER BY h.revision`
-	err = c.readOne(ctx, id, sql, func(rows pgx.Rows) error {
-		var at time.Time
-		var text string
-		var entries []Entry
-		if err := rows.Scan(&at, &text); err != nil {
+	err = read(id, func() error {
+		missing := ErrNotFound
+		err := c.db.Run(ctx, store.SagaHistory(id, func(at time.Time, text []byte) error {
+			missing = nil
+			var entries []Entry
+			err := json.Unmarshal(text, &entries)
+			for _, entry := range entries {
+				entry.At = at
+				history = append(history, entry)
+			}
 			return err
-		}
-		err := json.Unmarshal([]byte(text), &entries)
-		for _, entry := range entries {
-			entry.At = at
-			history = append(history, entry)
-		}
-		return err
+		}))
+		return cmp.Or(err, missing)
 	})
 	return history, err
 }
@@ -107,29 +97,40 @@ func (c *Client) History(ctx context.Context, id string) (history []Entry, err e
 type Filter struct {
 	Definition string
 	Status     Status
+	// Prefix is how their ids begin.
+	Prefix string
+	// Label is one of their [Labels], as "name=value".
+	Label string
+	// Since and Until bound the time of their start. Until is excluded.
+	Since, Until time.Time
+	// Overdue and Blocked select those that [Count] counts under these names.
+	Overdue, Blocked bool
 	// After is the last id of the page before.
 	After string
 	// Limit is at most 10,000. The default is 100.
 	Limit int
 }
 
-// List returns sagas in order of id. Stuck ones have an index of their own; other
-// filters read sagas until the page is full.
-func (c *Client) List(ctx context.Context, filter Filter) (sagas []Info, err error) {
-	status := Status(strings.ToLower(strings.TrimSpace(string(filter.Status))))
-	if statuses := []Status{Running, Compensating, Completed, Compensated, Stuck}; status != "" && !slices.Contains(statuses, status) {
-		return nil, fmt.Errorf("list sagas: Status %.40q is not one of %v", filter.Status, statuses)
+// List returns sagas in order of id. A prefix, a label and being stuck each have an index.
+// Overdue and Blocked read the unfinished sagas; other filters read sagas until the page is full.
+func (c *Client) List(ctx context.Context, f Filter) (sagas []Info, err error) {
+	status := Status(strings.ToLower(strings.TrimSpace(string(f.Status))))
+	label, value, paired := strings.Cut(f.Label, "=")
+	switch {
+	case status != "" && !slices.Contains(Statuses(), status):
+		return nil, fmt.Errorf("list sagas: Status %.40q is not one of %v", f.Status, Statuses())
+	case f.Limit < 0 || f.Limit > 10_000:
+		return nil, fmt.Errorf("list sagas: Limit is %d; it must be from 0 to 10000", f.Limit)
+	case slices.ContainsFunc([]string{f.Definition, f.Prefix, f.Label, f.After}, func(text string) bool { return !pg.IsText(text) }):
+		return nil, errors.New("list sagas: a filter must be UTF-8 without NUL")
+	case f.Label != "" && (!paired || !isName(label)):
+		return nil, fmt.Errorf("list sagas: Label %.80q is not name=value", f.Label)
 	}
-	if filter.Limit < 0 || filter.Limit > 10_000 {
-		return nil, fmt.Errorf("list sagas: Limit is %d; it must be from 0 to 10000", filter.Limit)
-	}
-	sql := `SELECT ` + infoColumns + ` FROM inorder.sagas WHERE id > $1::text AND $2::text IN ('', definition)`
-	if status != "" {
-		sql += ` AND status = '` + string(status) + `'` // Only a constant can use the partial index.
-	}
-	list := pg.Exec(sql+` ORDER BY id LIMIT $3::integer`, filter.After, filter.Definition, cmp.Or(filter.Limit, 100))
-	err = c.db.Run(ctx, list.Each(func(rows pgx.Rows) error {
-		info, err := scanInfo(rows)
+	err = c.db.Run(ctx, store.ListSagas(store.SagaFilter{
+		Definition: f.Definition, Status: string(status), Prefix: f.Prefix, After: f.After, Label: label, Value: value,
+		Since: f.Since, Until: f.Until, Overdue: f.Overdue, Blocked: f.Blocked, Limit: cmp.Or(f.Limit, 100),
+	}, func(stored store.SagaInfo) error {
+		info, err := infoOf(stored)
 		sagas = append(sagas, info)
 		return err
 	}))
@@ -142,23 +143,44 @@ type Count struct {
 	Running      int    `json:"running"`
 	Compensating int    `json:"compensating"`
 	Stuck        int    `json:"stuck"`
-	// Overdue is how many of them have had work due for over a minute. Engines are
-	// behind, or have no room for their calls, or cannot save them, or none that is
-	// running knows their definition.
+	// Overdue is how many of them have had work due for over a minute. Engines are away or
+	// behind, or have no room for their calls, or their replies are not being read, or they are blocked.
 	Overdue int `json:"overdue"`
+	// Blocked is how many the running engines cannot advance: none of them knows the
+	// saga's steps, or the last to try could not read its state, or save it.
+	Blocked int `json:"blocked"`
 }
 
 // InFlight counts unfinished sagas by definition. A version that is not listed,
 // and that no replica starts any more, has drained and can be removed.
 func (c *Client) InFlight(ctx context.Context) (counts []Count, err error) {
-	const sql = `SELECT definition, count(*) FILTER (WHERE status = 'running'), count(*) FILTER (WHERE status = 'compensating'),
-			count(*) FILTER (WHERE status = 'stuck'),
-			count(*) FILTER (WHERE least(due_at, stalled_at) < (SELECT inorder.saga_now() - interval '1 minute'))
-		FROM inorder.sagas WHERE finished_at IS NULL GROUP BY definition ORDER BY definition`
-	err = c.db.Run(ctx, pg.Exec(sql).Each(func(rows pgx.Rows) error {
-		count, err := pgx.RowToStructByPos[Count](rows)
-		counts = append(counts, count)
-		return err
-	}))
+	stored, err := store.CountSagas(ctx, c.db)
+	for _, count := range stored {
+		counts = append(counts, Count(count))
+	}
 	return counts, err
+}
+
+// CommandFailure is a saga's command on which a participant's function has failed.
+type CommandFailure struct {
+	Participant string `json:"participant"`
+	Command     string `json:"command"`
+	Attempts    int    `json:"attempts"`
+	LastError   string `json:"last_error"`
+	// At is when it first failed, or else when it expired. Until then it is retried.
+	At      time.Time `json:"at"`
+	Expired bool      `json:"expired"`
+}
+
+// CommandFailures returns why the participants in the client's database do not answer
+// a saga, which may be another database's. Those of expired commands are kept for 30 days.
+func (c *Client) CommandFailures(ctx context.Context, id string) (failures []CommandFailure, err error) {
+	var stored []store.CommandFailure
+	if wire.IsID(id) {
+		err = c.db.Run(ctx, store.CommandFailures(id, mention(id), &stored))
+	}
+	for _, failure := range stored {
+		failures = append(failures, CommandFailure(failure))
+	}
+	return failures, err
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/usertx"
 	"github.com/inorder/inorder/saga/internal/state"
 	"github.com/inorder/inorder/saga/internal/wire"
 )
@@ -34,21 +35,14 @@ type record struct {
 }
 
 func (r *record) refuse(reason string) {
-	r.status, r.reply.Outcome, r.reply.Reason = refused, wire.Refused, pg.ErrorText(errors.New(reason))
+	r.status, r.reply.Outcome, r.reply.Reason = refused, wire.Refused, clean(reason)
 }
 
 // queueRecall locks a command's record, which settles a race between its undo and its deferred reply.
 func (p *Participant) queueRecall(batch *pgx.Batch, id string, r *record) {
-	const sql = `SELECT status, name, reply_to, reply FROM inorder.saga_command($1::text)`
-	batch.Queue(p.schema.SQL(sql), id).QueryRow(func(row pgx.Row) error {
-		var reply string
-		switch err := row.Scan(&r.status, &r.name, &r.replyTo, &reply); {
-		case errors.Is(err, pgx.ErrNoRows):
-			return nil
-		case err != nil:
-			return err
-		}
-		return json.Unmarshal([]byte(reply), &r.reply)
+	store.QueueCommandLock(batch, p.db.Schema, id, func(c store.SagaCommand) error {
+		r.status, r.name, r.replyTo = c.Status, c.Name, c.ReplyTo
+		return json.Unmarshal([]byte(c.Reply), &r.reply)
 	})
 }
 
@@ -60,9 +54,8 @@ func (p *Participant) recall(ctx context.Context, tx pgx.Tx, c wire.Command) (se
 	if c.Undoes != "" {
 		p.queueRecall(&batch, c.Undoes, &action)
 	}
-	batch.Queue(p.schema.SQL(`SELECT inorder.saga_now()`)).QueryRow(func(row pgx.Row) error { return row.Scan(&now) })
-	batch.Queue(`SAVEPOINT inorder_command`)
-	err = p.schema.Explain(tx.SendBatch(ctx, &batch).Close())
+	p.db.Queue(&batch, store.SagaNow(&now), store.Savepoint(commandSavepoint))
+	err = p.db.Schema.Explain(tx.SendBatch(ctx, &batch).Close())
 	return seen, action, now, err
 }
 
@@ -73,8 +66,8 @@ func (p *Participant) settle(ctx context.Context, tx pgx.Tx, batch *pgx.Batch, r
 	if err != nil {
 		return err
 	}
-	const sql = `SELECT inorder.saga_settle($1::text, $2::text, $3::text, $4::text, $5::text, $6::text, nullif($7::text, ''))`
-	batch.Queue(p.schema.SQL(sql), r.reply.CommandID, r.status, p.name, r.name, r.replyTo, string(reply), undoes)
+	stored := store.SagaCommand{Status: r.status, Name: r.name, ReplyTo: r.replyTo, Reply: string(reply)}
+	p.db.Queue(batch, store.SettleCommand(p.name, r.reply.CommandID, stored, undoes))
 	if r.reply.Outcome != "" {
 		event, err := r.reply.Event(r.replyTo, p.name)
 		if err != nil {
@@ -84,7 +77,7 @@ func (p *Participant) settle(ctx context.Context, tx pgx.Tx, batch *pgx.Batch, r
 			return err
 		}
 	}
-	return p.schema.Explain(tx.SendBatch(ctx, batch).Close())
+	return p.db.Schema.Explain(usertx.Send(ctx, tx, batch))
 }
 
 // Reply gives, in tx, the reply that a handler put off with [ReplyLater]. It
@@ -112,7 +105,7 @@ func (c Command[Req, Reply]) answer(ctx context.Context, tx pgx.Tx, p *Participa
 	var batch pgx.Batch
 	p.queueRecall(&batch, id, &r)
 	if err := tx.SendBatch(ctx, &batch).Close(); err != nil {
-		return p.schema.Explain(err)
+		return p.db.Schema.Explain(err)
 	}
 	switch {
 	case r.status == "" || r.name != c.name:

@@ -2,63 +2,47 @@ package saga
 
 import (
 	"context"
-	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
+	"encoding/json"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/saga/internal/flow"
 )
 
-// StepInfo is what a saga keeps of one step of its definition.
+// StepInfo is what is stored of one step of a definition.
 type StepInfo struct {
 	Name string `json:"name"`
-	// Kind is local, remote, external, wait, parallel, each or no-return.
+	// Kind is the name of the step's type in lower case, or "no-return".
 	Kind string `json:"kind"`
-	// Detail is a remote step's participant and command, or the signal that a wait is for.
+	// Detail is a remote step's participant and command, a child's definition, or the signal that a step takes.
 	Detail   string `json:"detail,omitempty"`
 	Undoable bool   `json:"undoable,omitempty"`
-	// Branches are a [Parallel]'s sequences, or the one that an [Each] repeats.
+	// Branches are a group's sequences, or the one that it repeats.
 	Branches [][]StepInfo `json:"branches,omitempty"`
 }
 
 // Steps returns the steps that a saga was started with.
-func (c *Client) Steps(ctx context.Context, id string) (steps []StepInfo, err error) {
-	err = c.readOne(ctx, id, `SELECT outline FROM inorder.sagas WHERE id = $1::text`, func(rows pgx.Rows) error {
-		var outline string
-		if err := rows.Scan(&outline); err != nil {
+func (c *Client) Steps(ctx context.Context, id string) ([]StepInfo, error) {
+	var steps []*flow.Step
+	err := read(id, func() error {
+		saga, err := store.GetSagaWithDefinition(ctx, c.db.Pool, c.db.Schema, id)
+		if err != nil {
 			return err
 		}
-		var rest []string
-		if steps, rest = parseOutline(strings.Split(outline, "\n"), ""); len(rest) > 0 {
-			return fmt.Errorf("the outline of saga %.80q has a malformed line: %.80q", id, rest[0])
-		}
-		return nil
+		return json.Unmarshal([]byte(saga.Steps), &steps)
 	})
-	return steps, err
+	return stepInfos(steps), err
 }
 
-// outlineLine matches a step's path, name, kind, detail and undo.
-var outlineLine = regexp.MustCompile(`^(.*/)?([^/:]+): ([a-z-]+) ?(.*?)(, undo.*)?$`)
-
-// parseOutline takes from lines the sequence of steps at path.
-func parseOutline(lines []string, path string) (steps []StepInfo, rest []string) {
-	for len(lines) > 0 {
-		m := outlineLine.FindStringSubmatch(lines[0])
-		if m == nil || m[1] != path {
-			break
+func stepInfos(steps []*flow.Step) (infos []StepInfo) {
+	for _, step := range steps {
+		info := StepInfo{Name: step.Name, Kind: string(step.Kind), Detail: step.Detail(), Undoable: step.Undoable}
+		if step.Signal != "" {
+			info.Detail = `signal "` + step.Signal + `"`
 		}
-		step := StepInfo{Name: m[2], Kind: m[3], Detail: m[4], Undoable: m[5] != ""}
-		lines = lines[1:]
-		for {
-			var branch []StepInfo
-			branch, lines = parseOutline(lines, path+step.Name+"/"+strconv.Itoa(len(step.Branches)+1)+"/")
-			if branch == nil {
-				break
-			}
-			step.Branches = append(step.Branches, branch)
+		for _, branch := range step.Branches {
+			info.Branches = append(info.Branches, stepInfos(branch))
 		}
-		steps = append(steps, step)
+		infos = append(infos, info)
 	}
-	return steps, lines
+	return infos
 }

@@ -7,11 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"runtime/debug"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/setting"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/state"
@@ -37,8 +42,9 @@ type ParticipantConfig struct {
 // Participant carries out the commands of [Remote] steps. Its replies go through
 // the outbox, so its database needs a relay.
 type Participant struct {
-	name     string
-	schema   pg.Schema
+	name string
+	// db has no pool: all runs in the transactions that the participant is given.
+	db       pg.DB
 	outbox   outbox.Outbox
 	logger   *slog.Logger
 	handlers map[string]handler
@@ -53,11 +59,14 @@ func NewParticipant(c *consumer.Consumer, config ParticipantConfig) (*Participan
 		return nil, fmt.Errorf("saga: Name: %w", err)
 	}
 	p := &Participant{
-		name: config.Name, schema: pg.Schema(config.Schema), logger: cmp.Or(config.Logger, slog.Default()),
+		name: config.Name, db: pg.DB{Schema: pg.Schema(config.Schema)}, logger: cmp.Or(config.Logger, slog.Default()),
 		outbox: outbox.Outbox{Schema: config.Schema, MaxEventBytes: config.MaxEventBytes}, handlers: map[string]handler{},
 	}
-	if err := p.schema.Validate(); err != nil {
+	if err := p.db.Schema.Validate(); err != nil {
 		return nil, fmt.Errorf("saga: Schema: %w", err)
+	}
+	if err := setting.Count("MaxEventBytes", &config.MaxEventBytes, 0, 1); err != nil {
+		return nil, fmt.Errorf("saga: %w", err)
 	}
 	// One handler for all, or the consumer would pass over a command that this replica does not know.
 	c.Handle(p.Topic(), "", p.receive)
@@ -66,6 +75,9 @@ func NewParticipant(c *consumer.Consumer, config ParticipantConfig) (*Participan
 
 // Topic returns the topic of the participant's commands: its name, then ".commands".
 func (p *Participant) Topic() string { return wire.CommandTopic(p.name) }
+
+// Commands returns the names of the commands that have a function.
+func (p *Participant) Commands() []string { return slices.Sorted(maps.Keys(p.handlers)) }
 
 // Request is a command as its handler sees it.
 type Request[T any] struct {
@@ -112,29 +124,46 @@ func (c Command[Req, Reply]) belongsTo(p *Participant) error {
 	return nil
 }
 
-func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event) error {
+// mention starts the text of each error of a saga's commands, so that its id finds them.
+func mention(sagaID string) string { return fmt.Sprintf("saga %q: ", sagaID) }
+
+func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event) (err error) {
 	command, err := wire.DecodeCommand(event.Payload)
 	if err != nil {
 		return err
 	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+		if err != nil {
+			err = fmt.Errorf("%s%w", mention(command.SagaID), err)
+		}
+	}()
+	return p.carryOut(ctx, tx, event, command)
+}
+
+// commandSavepoint is where a refusal rolls back to.
+const commandSavepoint = "inorder_command"
+
+func (p *Participant) carryOut(ctx context.Context, tx pgx.Tx, event outbox.Event, command wire.Command) error {
 	seen, action, now, err := p.recall(ctx, tx, command)
 	if err != nil {
 		return err
 	}
-	var batch pgx.Batch
-	batch.Queue(`RELEASE inorder_command`)
+	batch := p.db.Batch(store.Release(commandSavepoint))
 	r := record{status: done, name: event.Type, replyTo: command.ReplyTo, reply: wire.Reply{Ref: command.Ref, Outcome: wire.Done}}
 	switch {
 	case seen.status != "":
-		return p.settle(ctx, tx, &batch, seen, "") // The saga asks again, so answer again.
+		return p.settle(ctx, tx, batch, seen, "") // The saga asks again, so answer again.
 	case !command.ExpiresAt.IsZero() && now.After(command.ExpiresAt):
 		p.logger.WarnContext(ctx, "saga command expired before it was carried out", "participant", p.name,
 			"command", event.Type, "saga", command.SagaID, "late_by", now.Sub(command.ExpiresAt))
-		return nil
+		return store.Exec(ctx, tx, p.db.Schema, store.KeepCommandFailure(p.name, event.Aggregate.ID, event.Version, command.SagaID, command.CommandID))
 	case command.Undoes != "" && (action.status == "" || action.status == refused):
 		// Not so if it is marked undone: a second undo follows only a first that was refused in the end.
 		r.reply.Outcome = wire.NothingToUndo
-		return p.settle(ctx, tx, &batch, r, "")
+		return p.settle(ctx, tx, batch, r, "")
 	}
 
 	handle := p.handlers[event.Type]
@@ -146,12 +175,12 @@ func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event
 	if refusal, ok := errors.AsType[*engine.RefusalError](err); ok {
 		r.refuse(refusal.Reason)
 		undoes = ""
-		_, err = tx.Exec(ctx, `ROLLBACK TO inorder_command`)
+		err = store.Exec(ctx, tx, p.db.Schema, store.RollbackTo(commandSavepoint))
 	} else if errors.Is(err, ReplyLater) {
 		r.status, r.reply.Outcome, err = deferred, "", nil
 	}
 	if err != nil {
 		return err
 	}
-	return p.settle(ctx, tx, &batch, r, undoes)
+	return p.settle(ctx, tx, batch, r, undoes)
 }

@@ -36,16 +36,19 @@ func TestWorkFollowsTheBatchWithPlansCachedOnEmptyTables(t *testing.T) {
 	exec(t, db.Pool, `ALTER TABLE sagas SET (autovacuum_enabled = off); ALTER TABLE saga_history SET (autovacuum_enabled = off)`)
 	exec(t, db.Pool, `VACUUM ANALYZE sagas, saga_history`)
 	pool := poolOf(t, db, 1, 0)
-	d := saga.Define("job", step("a"), saga.Wait[job]{Name: "timer", Until: func(job) time.Time { return time.Now() }}, waiting("wait"))
-	e := newEngine(t, pool, saga.Config{Schema: db.Schema, Retention: time.Microsecond}, d)
+	d := saga.Define("job", step("a"), saga.Wait[job]{Name: "timer", Until: func(job) time.Time { return time.Unix(1, 0) }}, waiting("wait"))
+	e := newEngine(t, pool, saga.Config{Schema: db.Schema}, d)
+	exec(t, db.Pool, `INSERT INTO policy_statements (setting, value) VALUES ('saga_retention', '1')`) // A microsecond.
 	round := func(id string) {
-		start(t, pool, e.Client, d, id, job{})
+		start(t, pool, e.Client, d, id, job{}, saga.Labels{"id": id})
 		ok(t, goAhead.Send(t.Context(), e.Client, id, ""))
 		settle(t, e)
 		await(t, e.Client, id, saga.Completed)
 		must(e.History(t.Context(), id))
 		must(e.List(t.Context(), saga.Filter{Status: saga.Stuck}))
 		must(e.List(t.Context(), saga.Filter{After: "waiting5"}))
+		must(e.List(t.Context(), saga.Filter{Prefix: "waiting777"}))
+		must(e.List(t.Context(), saga.Filter{Label: "id=" + id}))
 		ok(t, e.Check(t.Context()))
 		ok(t, engine.Unwrap(e).Sweep(t.Context()))
 	}
@@ -108,9 +111,12 @@ func TestEachLocalStepCostsOneRoundTripBesideItsOwn(t *testing.T) {
 	}
 	d := saga.Define("job", local{Name: "a", Do: count}, local{Name: "b", Do: count}, local{Name: "c", Do: count})
 	e := newEngine(t, pool, saga.Config{Schema: db.Schema}, d)
-	engine.Unwrap(e).Shift = time.Hour
-	start(t, pool, e.Client, d, "1", job{})
-	settle(t, e)
+	engine.Unwrap(e).Pool.ChainFor = time.Hour
+	for _, id := range []string{"one that prepares the statements", "1"} {
+		trips = nil
+		start(t, pool, e.Client, d, id, job{})
+		settle(t, e)
+	}
 	equal(t, trips[1:], []int64{1, 1})
 }
 
@@ -141,7 +147,7 @@ func TestLongSagaLetsALaterOnePass(t *testing.T) {
 		}},
 	}})
 	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema}, d)
-	engine.Unwrap(e).Shift = 0
+	engine.Unwrap(e).Pool.ChainFor = 0
 	start(t, db.Pool, e.Client, d, "long", job{Items: make([]string, 70)})
 	start(t, db.Pool, e.Client, d, "short", job{Items: make([]string, 1)})
 	settle(t, e)

@@ -1,13 +1,15 @@
 package saga
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/telemetry"
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
@@ -15,36 +17,97 @@ import (
 	"github.com/inorder/inorder/saga/internal/wire"
 )
 
+// StartOption is [Labels], or what [Signal.With] returns.
+type StartOption interface{ apply(*startOptions) }
+
+type startOptions struct {
+	labels  Labels
+	signals []startSignal
+}
+
+// Labels are names and values to find a saga by, such as its customer. They are
+// set when it starts. There are at most 16, each value of at most 255 bytes.
+type Labels map[string]string
+
+func (l Labels) apply(o *startOptions) { maps.Copy(o.labels, l) }
+
+func (l Labels) check() error {
+	if len(l) > 16 {
+		return fmt.Errorf("there are %d labels; the limit is 16", len(l))
+	}
+	for name, value := range l {
+		if !isName(name) {
+			return fmt.Errorf("label %.80q %s", name, nameRule)
+		}
+		if value != "" && !wire.IsID(value) {
+			return fmt.Errorf("the value of label %s must be at most %d bytes of UTF-8 without NUL", name, wire.MaxIDBytes)
+		}
+	}
+	return nil
+}
+
+type startSignal struct {
+	name string
+	send func(ctx context.Context, client *Client, id string) error
+}
+
+func (s startSignal) apply(o *startOptions) { o.signals = append(o.signals, s) }
+
+// With has [Definition.Start] send the signal: to the saga that it starts, or else to
+// the one that has the id. If Start returns an error, roll its transaction back.
+func (s Signal[T]) With(value T, options ...SignalOption) StartOption {
+	return startSignal{s.name, func(ctx context.Context, client *Client, id string) error {
+		return s.Send(ctx, client, id, value, options...)
+	}}
+}
+
 // Start adds a saga to tx. It runs if, and only if, tx commits.
 //
 // The id, of at most 255 bytes, is unique in the schema. If a saga of any version
-// of this definition has it, Start changes nothing and returns false, so it is
+// of this definition has it, Start starts nothing and returns false, so it is
 // safe to repeat until that saga is swept. If another kind has it, Start returns
 // [ErrIDTaken].
-func (d *Definition[S]) Start(ctx context.Context, tx pgx.Tx, client *Client, id string, initial S) (started bool, err error) {
+func (d *Definition[S]) Start(ctx context.Context, tx pgx.Tx, client *Client, id string, initial S, options ...StartOption) (started bool, err error) {
+	o := startOptions{labels: Labels{}}
+	for _, option := range options {
+		option.apply(&o)
+	}
+	saga, err := d.newSaga(ctx, id, initial, o)
+	var holder string
+	if err == nil {
+		holder, err = saga.Start(ctx, tx, client.db.Schema)
+	}
+	if err != nil {
+		return false, fmt.Errorf("start %s: %w", d.Name(), err)
+	}
+	if started = holder == ""; started {
+		client.Wake()
+	} else if err := d.owns(id, holder); err != nil {
+		return false, err
+	}
+	for _, signal := range o.signals {
+		if err := signal.send(ctx, client.In(tx), id); err != nil {
+			return started, err
+		}
+	}
+	return started, nil
+}
+
+func (d *Definition[S]) newSaga(ctx context.Context, id string, initial S, o startOptions) (store.NewSaga, error) {
 	plan := engine.PlanOf(d)
-	if !wire.IsID(id) {
-		return false, fmt.Errorf("start %s: id must be 1 to %d bytes of UTF-8 without NUL", plan.Name, wire.MaxIDBytes)
-	}
 	stored, err := state.Encode(initial)
-	if err != nil {
-		return false, fmt.Errorf("start %s: %w", plan.Name, err)
+	if !wire.IsID(id) {
+		err = fmt.Errorf("id must be 1 to %d bytes of UTF-8 without NUL", wire.MaxIDBytes)
 	}
-	const start = `SELECT inorder.saga_start($1::text, $2::text, $3::bigint, $4::text, $5::boolean, $6::text,
-		nullif($7::text, 'null')::jsonb)`
-	trace, _ := json.Marshal(telemetry.Inject(ctx)) // It is a map of strings.
-	var holder *string
-	committed := plan.Steps[0].Kind == flow.NoReturn
-	err = tx.QueryRow(ctx, client.db.Schema.SQL(start), id, plan.Name, plan.Shape, plan.Outline, committed, string(stored), string(trace)).
-		Scan(&holder)
-	if err != nil {
-		return false, fmt.Errorf("start %s: %w", plan.Name, client.db.Schema.Explain(err))
+	for _, signal := range o.signals {
+		if _, known := plan.Signals[signal.name]; !known {
+			err = fmt.Errorf("%w: %s", ErrUnknownSignal, signal.name)
+		}
 	}
-	if holder != nil {
-		return false, d.owns(id, *holder)
-	}
-	client.bell.Ring()
-	return true, nil
+	return store.NewSaga{
+		SagaDefinition: plan.Stored(), ID: id, State: string(stored), Committed: plan.Steps[0].Kind == flow.NoReturn,
+		Trace: telemetry.Inject(ctx), Labels: o.labels,
+	}, cmp.Or(err, o.labels.check())
 }
 
 var version = regexp.MustCompile(`[._ -][vV]\d+(\.\d+)*$`)

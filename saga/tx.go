@@ -1,29 +1,24 @@
 package saga
 
 import (
-	"context"
-	"errors"
-
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/engine"
 )
 
-// Tx is the READ COMMITTED transaction of a local step. The engine ends it.
+// Tx is the READ COMMITTED transaction of a local step. The engine ends it, so
+// Commit and Rollback return an error, and it is closed once the step has returned.
 type Tx struct {
 	pgx.Tx
 	Attempt
-	emit func(outbox.Event)
+	emit  func(outbox.Event)
+	sagas Client
 }
 
-var errEngineEnds = errors.New("saga: the engine ends a step's transaction; return nil or an error instead")
-
-// Commit returns an error: a step commits by returning nil.
-func (*Tx) Commit(context.Context) error { return errEngineEnds }
-
-// Rollback returns an error: a step rolls back by returning one.
-func (*Tx) Rollback(context.Context) error { return errEngineEnds }
+// Sagas returns a client in the step's transaction, to signal other sagas with. To start
+// one, give both to [Definition.Start].
+func (tx *Tx) Sagas() *Client { return tx.sagas.In(tx) }
 
 // Emit appends an event to the engine's outbox when the step succeeds, at no
 // cost in round trips. An event that the outbox refuses fails the step.
@@ -66,4 +61,9 @@ func attemptOf(a engine.Attempt) Attempt {
 	}
 }
 
-func txOf(tx engine.Tx) *Tx { return &Tx{Tx: tx.Tx, Attempt: attemptOf(tx.Attempt), emit: tx.Emit} }
+func txOf(tx engine.Tx) *Tx {
+	return &Tx{
+		Tx: tx.Tx, Attempt: attemptOf(tx.Attempt), emit: tx.Emit,
+		sagas: Client{db: tx.DB, notifier: tx.Notifier, by: "saga " + tx.Attempt.SagaID},
+	}
+}

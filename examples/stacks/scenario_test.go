@@ -190,7 +190,8 @@ func (s *scenario) runSagas() {
 	equal(t, "completed sagas", len(must(operator.List(ctx, saga.Filter{Status: saga.Completed}))(t)), 1)
 	equal(t, "the first entry", must(client.History(ctx, "s2"))(t)[0].String(), "place done")
 
-	background(t, must(saga.NewEngine(s.pool("saga_engine"), saga.Config{Schema: s.schema, Logger: s.log, Retention: time.Millisecond}, checkout))(t).Run)
+	must(s.pool("owner").Exec(ctx, s.sql(`UPDATE inorder.sagas SET finished_at = finished_at - interval '1 hour'`)))(t)
+	background(t, must(saga.NewEngine(s.pool("saga_engine"), saga.Config{Schema: s.schema, Logger: s.log, Retention: time.Minute}, checkout))(t).Run)
 	s.await("sagas to be swept", func() bool { return s.count(`sagas`)+s.count(`saga_history`) == 0 })
 }
 

@@ -57,3 +57,12 @@ func limited(s pg.Statement, order string, most int) pg.Statement {
 	s.SQL += fmt.Sprintf(` ORDER BY %s LIMIT nullif($%d::bigint, 0)`, order, len(s.Args))
 	return s
 }
+
+// Savepoint marks where users' code begins.
+func Savepoint(name string) pg.Statement { return pg.Exec(`SAVEPOINT ` + name) }
+
+// Release keeps all that was done since a savepoint.
+func Release(name string) pg.Statement { return pg.Exec(`RELEASE ` + name) }
+
+// RollbackTo takes back all that was done since a savepoint. Send it alone: nothing can be prepared in a failed transaction.
+func RollbackTo(name string) pg.Statement { return pg.Exec(`ROLLBACK TO ` + name) }

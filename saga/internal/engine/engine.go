@@ -1,8 +1,15 @@
 // Package engine carries out what package flow decides, on PostgreSQL.
+//
+// Workers lock sagas that are due and give each a turn: one transaction, with at
+// most one local step in it. External calls run on goroutines of their own once
+// their turn has committed, and come back, like replies and signals, through the
+// saga's inbox. A turn locks its saga first, then whatever its step does, and last
+// the aggregates of its events, in order.
 package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"slices"
 	"sync"
@@ -15,13 +22,10 @@ import (
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/usertx"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/flow"
 )
-
-// grace is how long work in hand may go on after a stop, and how long
-// bookkeeping may take once a step has used up its own time.
-const grace = 10 * time.Second
 
 // Config is saga.Config with its defaults filled in.
 type Config struct {
@@ -30,8 +34,11 @@ type Config struct {
 	Workers      int
 	MaxCalls     int
 	PollInterval time.Duration
-	Retention    time.Duration
-	Logger       *slog.Logger
+	// Retention is zero if this replica has no opinion.
+	Retention time.Duration
+	Logger    *slog.Logger
+	// Notifier connects the engine to clients in the same process.
+	Notifier *Notifier
 
 	MeterProvider  metric.MeterProvider
 	TracerProvider trace.TracerProvider
@@ -40,43 +47,61 @@ type Config struct {
 // Engine is one replica.
 type Engine struct {
 	Config
-	// Bell connects the engine to clients in the same process.
-	Bell *Bell
-	// Shift is maxShift, unless a test must not depend on the machine's speed.
-	Shift time.Duration
+	// Pool is the engine's share of the user's connections.
+	Pool *usertx.Pool
+	// StopGrace is usertx.StopGrace, unless a test cannot wait for that.
+	StopGrace time.Duration
 
+	id       string
 	db       pg.DB
 	plans    []*Plan
 	observer *observer
-	// patience is the longest that a healthy transaction can be idle.
-	patience time.Duration
+	attempts attempts
 	// slots bounds the calls in flight for each step, so that a service that
 	// hangs holds up no other.
 	slots map[*flow.Step]chan struct{}
+	// posting lets one result at a time wait for a saga's lock, so that they do not use up the pool.
+	posting [64]sync.Mutex
 	// lastDue is, for each plan, the due time of the saga last claimed, in Unix microseconds.
 	lastDue map[*Plan]*atomic.Int64
+
+	// since is when Run began, and nil unless it is running.
+	since atomic.Pointer[time.Time]
+	// reported is how the last report to the database went.
+	reported atomic.Pointer[error]
 }
+
+// holdTime is how long a worker keeps its connection and its saga. Until then it locks
+// the saga again so promptly that a Cancel or a reply that waits for the row may not get it.
+const holdTime = 100 * time.Millisecond
 
 // New returns an engine for plans.
 func New(pool *pgxpool.Pool, config Config, plans []*Plan) *Engine {
 	e := &Engine{
-		Config: config, Bell: NewBell(), Shift: maxShift, plans: plans, observer: newObserver(config, plans),
+		Config: config, StopGrace: usertx.StopGrace, id: rand.Text(), plans: plans, observer: newObserver(config, plans),
 		db:    pg.DB{Pool: pool, Schema: pg.Schema(config.Outbox.Schema)},
-		slots: map[*flow.Step]chan struct{}{}, lastDue: map[*Plan]*atomic.Int64{}, patience: grace,
+		slots: map[*flow.Step]chan struct{}{}, lastDue: map[*Plan]*atomic.Int64{},
 	}
+	var longest time.Duration
 	for _, plan := range plans {
 		e.lastDue[plan] = new(atomic.Int64)
 		for step := range flow.Steps(plan.Steps) {
 			if step.Kind == flow.External {
 				e.slots[step] = make(chan struct{}, config.MaxCalls)
 			}
+			longest = max(longest, pureTimeout(step))
 			if code := plan.Code[step.Name]; code.Do.Local != nil || code.Undo.Local != nil {
-				e.patience = max(e.patience, step.WorkTimeout()+grace)
+				longest = max(longest, step.WorkTimeout())
 			}
 		}
 	}
+	e.Pool = usertx.NewPool(e.db, config.Workers, longest)
+	e.Pool.ChainFor = holdTime
 	return e
 }
+
+// Plans returns the definitions that the engine runs.
+func (e *Engine) Plans() []*Plan { return e.plans }
 
 func (e *Engine) planOf(name string, shape int64) *Plan {
 	i := slices.IndexFunc(e.plans, func(p *Plan) bool { return p.Name == name && p.Shape == shape })
@@ -86,65 +111,52 @@ func (e *Engine) planOf(name string, shape int64) *Plan {
 	return e.plans[i]
 }
 
-// Run works until ctx ends, and then until the work in hand has.
-func (e *Engine) Run(ctx context.Context) {
-	work, abort := context.WithCancel(context.WithoutCancel(ctx))
+// Run takes work until stop ends, and returns once the work in hand has, or its grace.
+func (e *Engine) Run(stop context.Context) error {
+	release, err := e.Pool.Reserve()
+	if err != nil {
+		return err
+	}
+	defer release()
+	work, abort := usertx.Grace(stop, e.StopGrace)
 	defer abort()
+	e.since.Store(new(time.Now()))
 
-	// A worker that finds a saga wakes another, so an idle engine polls once, not once a worker.
-	wake := make(chan struct{}, 1)
 	var running sync.WaitGroup
-	w := &worker{Engine: e, stop: ctx.Done(), wake: wake, dispatch: func(c call) {
+	w := &worker{Engine: e, stop: stop, wake: make(chan struct{}, 1), dispatch: func(c call) {
 		running.Go(func() { e.call(work, c) })
 	}}
 	for range e.Workers {
-		running.Go(func() { w.serve(ctx, work) })
+		running.Go(func() { w.serve(work) })
 	}
-	running.Go(func() { e.keepHouse(ctx) })
-	e.poll(ctx, wake)
+	running.Go(func() { e.maintain(stop) })
+	e.poll(stop, w.wake)
 
-	defer time.AfterFunc(grace, abort).Stop()
+	e.since.Store(nil)
 	running.Wait()
+	return nil
 }
 
-// poll wakes a worker often after the bell has rung, since it rings before the
-// ringer commits, and ever less often after that.
+// poll wakes a worker often just after a notification, since that comes before its
+// sender commits, and ever less often after that.
 func (e *Engine) poll(ctx context.Context, wake chan<- struct{}) {
 	for quiet := 1; ; quiet++ {
-		ring(wake)
+		notify(wake)
 		select {
 		case <-ctx.Done():
 			return
-		case <-e.Bell.rung:
+		case <-e.Notifier.woken:
 			quiet = 0
 		case <-time.After(retry.Delay(quiet, time.Millisecond, e.PollInterval)):
 		}
 	}
 }
 
-func (w *worker) serve(ctx, work context.Context) {
-	for failures := 0; ctx.Err() == nil; {
-		_, drained, err := w.work(work)
-		if err != nil {
-			failures++
-			w.Logger.ErrorContext(ctx, "saga engine cannot work; will retry", "error", w.db.Schema.Explain(err))
-			retry.Sleep(ctx, retry.Delay(failures, 50*time.Millisecond, 5*time.Second))
-			continue
-		}
-		if failures = 0; drained {
-			select {
-			case <-ctx.Done():
-			case <-w.wake:
-			}
-		}
-	}
-}
-
-// Step does some of the work that is due, calls included, on the caller's
-// goroutine, and reports whether there was any.
+// Step does some of the work that is due, calls included, before it returns. It
+// reports whether there was any.
 func (e *Engine) Step(ctx context.Context) (found bool, err error) {
 	var calls []call
-	w := worker{Engine: e, dispatch: func(c call) { calls = append(calls, c) }}
+	w := worker{Engine: e, stop: ctx, dispatch: func(c call) { calls = append(calls, c) }}
 	found, _, err = w.work(ctx)
 	for _, c := range calls {
 		c.deadline = time.Now().Add(c.timeout) // It has waited for the others.

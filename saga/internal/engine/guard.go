@@ -3,39 +3,43 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/usertx"
 	"github.com/inorder/inorder/saga/internal/flow"
 )
 
-// within runs an author's function with a deadline.
-func (e *Engine) within(ctx context.Context, deadline time.Time, attempt Attempt, run func(context.Context) error) error {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	defer time.AfterFunc(time.Until(deadline)+grace, func() {
-		e.Logger.Error("saga step goes on long after its context ended", "saga", attempt.SagaID, "step", attempt.Step)
-	}).Stop()
-	err := ctx.Err()
-	if err == nil {
-		err = guard(func() error { return run(ctx) })
-	}
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && !errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("%w: %w", context.DeadlineExceeded, err)
-	}
-	return err
+const maxPureTimeout = 10 * time.Second
+
+// pureTimeout bounds each of a step's functions that has no context, such as its condition.
+func pureTimeout(step *flow.Step) time.Duration {
+	return min(max(step.WorkTimeout(), time.Second), maxPureTimeout)
 }
 
-// guard turns a panic into an error.
-func guard(run func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
-		}
-	}()
-	return run()
+// pure runs a function of the author's that has no context on some JSON. If that
+// hangs it is abandoned, so it must not share anything that the turn goes on to change.
+func pure[T any](ctx context.Context, f *flow.Frame, run func([]byte) (T, error), input []byte) (none T, _ error) {
+	var result T
+	err := usertx.Run(ctx, pureTimeout(f.Step), func(context.Context) (err error) {
+		result, err = run(input)
+		return err
+	})
+	if err != nil {
+		return none, err
+	}
+	return result, nil
+}
+
+// brokenTurnError is an error after which the transaction cannot record anything.
+type brokenTurnError struct{ error }
+
+func (e brokenTurnError) Unwrap() error { return e.error }
+
+// endsTurn reports whether an error is the transaction's or a stop's, and not a step's.
+func endsTurn(err error) bool {
+	_, broken := errors.AsType[brokenTurnError](err)
+	return broken || errors.Is(err, usertx.ErrStopped)
 }
 
 // outcome says what an author's error means, and what to keep of its text.
@@ -43,7 +47,10 @@ func outcome(err error) (how flow.Event, detail string) {
 	if refusal, ok := errors.AsType[*RefusalError](err); ok {
 		return flow.Refused, pg.ErrorText(errors.New(refusal.Reason))
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	switch {
+	case errors.Is(err, usertx.ErrStopped):
+		return flow.Interrupted, usertx.ErrStopped.Error()
+	case errors.Is(err, context.DeadlineExceeded):
 		return flow.TimedOut, pg.ErrorText(err)
 	}
 	return flow.Failed, pg.ErrorText(err)

@@ -31,7 +31,7 @@ func (t *turn) stateOf(f *flow.Frame) *[]byte {
 
 func (t *turn) attempt(f *flow.Frame) Attempt {
 	return Attempt{
-		SagaID: t.row.id, Step: f.Address, Key: t.saga.Key(f), Undoes: t.saga.Undoes(f),
+		SagaID: t.row.ID, Step: f.Address, Key: t.saga.Key(f), Undoes: t.saga.Undoes(f),
 		Number: f.Failures + 1, Uncertain: f.Effect == flow.Maybe, Cause: t.saga.CauseOf(f),
 		Signal: f.Answer, End: t.saga.Ended,
 	}
@@ -39,25 +39,21 @@ func (t *turn) attempt(f *flow.Frame) Attempt {
 
 // perform does what f is due for, and reports the outcome to the saga. An
 // error is the transaction's, not the step's.
-func (t *turn) perform(ctx context.Context, f *flow.Frame) error {
+func (t *turn) perform(ctx context.Context, f *flow.Frame) (err error) {
 	before := *t.stateOf(f)
-	err := guard(func() error {
-		if f.Phase == flow.Answered && f.Step.Kind != flow.Amend {
-			return t.record(f)
-		}
-		return t.begin(ctx, f)
-	})
+	if f.Phase == flow.Answered && f.Step.Kind != flow.Amend {
+		err = t.record(ctx, f)
+	} else {
+		err = t.begin(ctx, f)
+	}
 	if err == nil {
 		if f.Owner != nil && !bytes.Equal(before, f.Owner.Item) {
 			f.Owner.Changed = true
 		}
 		return nil
 	}
-	if t.ran != nil && t.ran != t.failed {
-		t.ran.err = err
-		if err := t.rollBack(ctx); err != nil {
-			return err
-		}
+	if endsTurn(err) {
+		return err
 	}
 	how, detail := outcome(err)
 	if _, malformed := errors.AsType[*MalformedError](err); malformed && (f.Kind() == flow.Wait || f.Kind() == flow.Amend) {
@@ -71,7 +67,7 @@ func (t *turn) perform(ctx context.Context, f *flow.Frame) error {
 func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 	action, state := t.action(f), *t.stateOf(f)
 	if when := t.plan.Code[f.Step.Name].When; when != nil && !f.Undoing && !f.Begun {
-		holds, err := when(state)
+		holds, err := pure(ctx, f, when, state)
 		if err != nil {
 			return err
 		}
@@ -86,11 +82,11 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 	case action.Request != nil:
 		return t.send(ctx, f, action)
 	case action.Call != nil:
-		t.prepareCall(f, action)
+		return t.prepareCall(ctx, f, action)
 	case f.Kind() == flow.Wait:
 		until := t.saga.Now.Add(f.Timeout())
 		if action.Until != nil {
-			if until, err = action.Until(state); err != nil {
+			if until, err = pure(ctx, f, action.Until, state); err != nil {
 				return err
 			}
 		}
@@ -98,7 +94,7 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 	default:
 		var branches []*flow.Branch
 		if action.Branches != nil {
-			if branches, err = action.Branches(state); err != nil {
+			if branches, err = pure(ctx, f, action.Branches, state); err != nil {
 				return err
 			}
 		}
@@ -107,11 +103,11 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 	return nil
 }
 
-func (t *turn) record(f *flow.Frame) error {
+func (t *turn) record(ctx context.Context, f *flow.Frame) error {
 	action, state, answer := t.action(f), t.stateOf(f), f.Answer
 	switch {
 	case action.Enough != nil:
-		enough, err := action.Enough(*state)
+		enough, err := pure(ctx, f, action.Enough, *state)
 		if err != nil {
 			return err
 		}
@@ -123,7 +119,7 @@ func (t *turn) record(f *flow.Frame) error {
 		if f.Step.Kind == flow.Each {
 			answer = itemsOf(f)
 		}
-		recorded, err := action.Record(*state, answer)
+		recorded, err := pure(ctx, f, func(state []byte) ([]byte, error) { return action.Record(state, answer) }, *state)
 		if err != nil {
 			return err
 		}
@@ -132,7 +128,7 @@ func (t *turn) record(f *flow.Frame) error {
 		t.saga.DoneWith(f, "it has no Collect, so what its branches recorded is not in the state")
 		return nil
 	}
-	t.saga.Done(f)
+	t.recorded(f)
 	return nil
 }
 

@@ -33,7 +33,7 @@ func newObserver(config Config, plans []*Plan) *observer {
 		duration: meter.Seconds("inorder.saga.step.duration", "Attempts at a step; for a remote one, from its command to the reply."),
 	}
 	for _, plan := range plans {
-		for _, status := range []flow.Status{flow.Completed, flow.Compensated} {
+		for _, status := range []flow.Status{flow.Completed, flow.Compensated, flow.Terminated} {
 			o.finished[ending{plan.Name, status}] = meter.Counter("inorder.saga.finished", "Sagas that ended, by how.",
 				attribute.String("definition", plan.Name), attribute.String("status", string(status)))
 		}
@@ -41,57 +41,57 @@ func newObserver(config Config, plans []*Plan) *observer {
 	return o
 }
 
-// probe is an attempt at a step, as signals name it.
-type probe struct {
+// observation is an attempt at a step, as metrics and traces name it.
+type observation struct {
 	*observer
 	definition, step, direction, sagaID string
 	// parent is the span that started the saga, if there was one.
 	parent trace.SpanContext
 }
 
-func (t *turn) probe(f *flow.Frame) probe {
-	p := probe{t.observer, t.plan.Name, f.Step.Name, "do", t.row.id, telemetry.Extract(t.row.trace)}
+func (t *turn) observe(f *flow.Frame) observation {
+	o := observation{t.observer, t.plan.Name, f.Step.Name, "do", t.row.ID, telemetry.Extract(t.row.Trace)}
 	if f.Undoing {
-		p.direction = "undo"
+		o.direction = "undo"
 	}
-	return p
+	return o
 }
 
 // span starts the attempt's span, if the saga is traced.
-func (p probe) span(ctx context.Context) (_ context.Context, end func(error)) {
-	if !p.parent.IsValid() {
+func (o observation) span(ctx context.Context) (_ context.Context, end func(error)) {
+	if !o.parent.IsValid() {
 		return ctx, func(error) {}
 	}
-	ctx, span := p.tracer.Start(trace.ContextWithRemoteSpanContext(ctx, p.parent), p.direction+" "+p.step,
-		trace.WithAttributes(attribute.String("definition", p.definition), attribute.String("inorder.saga", p.sagaID)))
+	ctx, span := o.tracer.Start(trace.ContextWithRemoteSpanContext(ctx, o.parent), o.direction+" "+o.step,
+		trace.WithAttributes(attribute.String("definition", o.definition), attribute.String("inorder.saga", o.sagaID)))
 	return ctx, func(err error) { telemetry.End(span, err) }
 }
 
 // start is span for an attempt that runs in this process, and so can be timed here.
-func (p probe) start(ctx context.Context) (_ context.Context, end func(error)) {
+func (o observation) start(ctx context.Context) (_ context.Context, end func(error)) {
 	began := time.Now()
-	ctx, endSpan := p.span(ctx)
+	ctx, endSpan := o.span(ctx)
 	return ctx, func(err error) {
 		endSpan(err)
 		how := flow.Done
 		if err != nil {
 			how, _ = outcome(err)
 		}
-		p.record(ctx, how, time.Since(began))
+		o.record(ctx, how, time.Since(began))
 	}
 }
 
-func (p probe) record(ctx context.Context, how flow.Event, took time.Duration) {
-	if p.duration.Enabled(ctx) {
-		p.duration.Record(ctx, max(took, 0).Seconds(), p.meter.Labels(
-			attribute.String("definition", p.definition), attribute.String("step", p.step),
-			attribute.String("direction", p.direction), attribute.String("outcome", string(how))))
+func (o observation) record(ctx context.Context, how flow.Event, took time.Duration) {
+	if o.duration.Enabled(ctx) {
+		o.duration.Record(ctx, max(took, 0).Seconds(), o.meter.Labels(
+			attribute.String("definition", o.definition), attribute.String("step", o.step),
+			attribute.String("direction", o.direction), attribute.String("outcome", string(how))))
 	}
 }
 
 // roundTrip is a command's time until its reply, or its timeout.
 type roundTrip struct {
-	probe
+	observation
 	how  flow.Event
 	took time.Duration
 }
@@ -105,7 +105,7 @@ func (t *turn) noteReply(m flow.Message) {
 	}
 	for f := range t.saga.All() {
 		if awaitsReply(f) && f.Command == m.Name {
-			t.trips = append(t.trips, roundTrip{t.probe(f), m.Outcome, m.At.Sub(f.Due) + f.Step.Timeout})
+			t.trips = append(t.trips, roundTrip{t.observe(f), m.Outcome, m.At.Sub(f.Due) + f.Step.Timeout})
 		}
 	}
 }
@@ -117,7 +117,7 @@ func (t *turn) noteTimeouts() {
 	}
 	for f := range t.saga.All() {
 		if awaitsReply(f) && !f.Stuck && !f.Due.After(t.saga.Now) {
-			t.trips = append(t.trips, roundTrip{t.probe(f), flow.TimedOut, f.Step.Timeout})
+			t.trips = append(t.trips, roundTrip{t.observe(f), flow.TimedOut, f.Step.Timeout})
 		}
 	}
 }

@@ -9,8 +9,11 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/inorder/inorder/internal/lockorder"
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/usertx"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/flow"
 )
@@ -19,32 +22,35 @@ import (
 // that each commits before the next begins.
 type turn struct {
 	*worker
-	tx  pgx.Tx
-	row *row
-	// A commit before until also locks this saga again, or else claims another.
-	until   time.Time
-	claimed bool
-	// failed is an attempt whose own turn could not record it.
-	failed *ran
+	tx   *usertx.Tx
+	row  *row
+	plan *Plan
 
-	plan   *Plan
 	saga   *flow.Saga
 	state  []byte
-	ran    *ran
-	events []outbox.Event
-	trips  []roundTrip
+	stored *storedProgress
+	// ranLocal means that a local action has had its outcome, and own is its attempt if this turn made it.
+	ranLocal         bool
+	own              *localAttempt
+	events, commands []outbox.Event
+	trips            []roundTrip
 	// pending calls hold a slot each, and start once the turn has committed.
 	pending []call
 }
 
-// maxTurnTime makes a saga of very many branches commit its progress long before
-// the server would end the transaction as idle.
-const maxTurnTime = time.Second
+const (
+	// maxTurnTime makes a saga of very many branches commit its progress long before
+	// the server would end the transaction as idle.
+	maxTurnTime = time.Second
+	// turnsInARow is how many turns a saga gets before it goes to the back of the queue.
+	turnsInARow = 64
+)
 
-// take does what is due and commits. It returns the saga, if any, that it has
-// locked in a new transaction.
-func (t *turn) take(ctx context.Context) (next *row, err error) {
+// take does what is due, and ends the transaction. It may begin the next, for the saga r.
+func (t *turn) take(ctx context.Context) (next *usertx.Tx, r *row, err error) {
 	defer func() {
+		t.tx.End(ctx)
+		t.attempts.end(t.own, err)
 		for _, c := range t.pending {
 			if err != nil {
 				<-c.slot
@@ -53,35 +59,50 @@ func (t *turn) take(ctx context.Context) (next *row, err error) {
 			}
 		}
 	}()
-	if err := t.load(); err != nil {
-		return nil, err
+	if err := t.load(ctx); err != nil {
+		return nil, nil, err
 	}
-	for f, began := t.saga.Next(), time.Now(); f != nil && t.ran == nil && time.Since(began) < maxTurnTime; f = t.saga.Next() {
-		// A local action would use up the calls' time, or need salvaging in its turn.
-		if t.action(f).Local != nil && (len(t.pending) > 0 || t.failed != nil && !t.failed.is(f)) {
+	if err := t.readable(ctx); err != nil {
+		return t.postpone(ctx, "this code cannot read its state whole: "+pg.ErrorText(err))
+	}
+	if wait, err := t.mustWaitForReplies(ctx); err != nil {
+		return nil, nil, err
+	} else if wait {
+		return t.postpone(ctx, "")
+	}
+	t.noteTimeouts()
+	for f, began := t.saga.Next(), time.Now(); f != nil && !t.ranLocal && time.Since(began) < maxTurnTime; f = t.saga.Next() {
+		action := t.action(f)
+		if action.Local != nil && len(t.pending) > 0 { // It would use up the calls' time.
 			break
 		}
 		if err := t.perform(ctx, f); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	saving, cancel := context.WithTimeout(ctx, t.patience)
-	defer cancel()
-	return t.commit(saving)
+	return t.commit(ctx)
 }
 
-func (t *turn) load() (err error) {
-	t.plan, t.state = t.planOf(t.row.definition, t.row.shape), []byte(t.row.state)
-	var progress flow.Progress
-	if t.row.decoded != nil {
-		progress = *t.row.decoded
-	} else if err := json.Unmarshal([]byte(t.row.progress), &progress); err != nil {
-		return fmt.Errorf("decode progress: %w", err)
+// load joins the saga to its definition, and gives it its messages.
+func (t *turn) load(ctx context.Context) (err error) {
+	t.state, t.stored = []byte(t.row.State), t.row.kept
+	var overflow []string
+	if t.stored == nil {
+		parts := map[string]string{}
+		if t.row.HasParts {
+			if err := t.tx.Send(ctx, t.db.Batch(store.ReadSagaParts(t.row.ID, parts))); err != nil {
+				return err
+			}
+		}
+		if t.stored, overflow, err = decodeProgress(t.row.Progress, parts); err != nil {
+			return fmt.Errorf("decode progress: %w", err)
+		}
 	}
-	if t.saga, err = flow.Load(t.plan.Steps, progress, t.row.instance, t.row.now); err != nil {
+	if t.saga, err = flow.Load(t.plan.Steps, *t.stored.Progress, t.row.Instance, t.row.Now); err != nil {
 		return err
 	}
-	for _, text := range t.row.inbox {
+	t.stored.Progress = &t.saga.Progress
+	for _, text := range slices.Concat(overflow, t.row.Inbox) {
 		var message flow.Message
 		if err := json.Unmarshal([]byte(text), &message); err != nil {
 			return fmt.Errorf("decode inbox: %w", err)
@@ -89,66 +110,101 @@ func (t *turn) load() (err error) {
 		t.noteReply(message)
 		t.saga.Receive(message)
 	}
-	t.noteTimeouts()
 	return nil
 }
 
-const saveSQL = `SELECT inorder.saga_save($1::text, $2::integer, $3::text, $4::text, $5::text, $6::boolean,
-	$7::timestamptz, $8::boolean, $9::integer, $10::text)`
+// readable returns an error unless the plan's types can take in the saga's state and all of its elements.
+func (t *turn) readable(ctx context.Context) error {
+	if t.row.kept != nil {
+		return nil
+	}
+	state, saga, readable := t.state, t.saga, t.plan.Readable
+	return usertx.Run(ctx, maxPureTimeout, func(context.Context) error { // A type may have methods that decode it.
+		for f := range saga.All() {
+			for _, branch := range f.Branches {
+				if check := readable[f.Step.Name]; check != nil && branch.Item != nil {
+					if err := check(branch.Item); err != nil {
+						return err
+					}
+				}
+			}
+		}
+		return readable[""](state)
+	})
+}
 
-func (t *turn) commit(ctx context.Context) (next *row, err error) {
-	var batch pgx.Batch
-	batch.Queue(releaseSQL) // Updating the row from a subtransaction would cost a multixact.
-	if err := t.queueEvents(&batch); err != nil {
-		return nil, err
+// postpone leaves the saga as it was, for a while that grows with the time that it has been waiting.
+func (t *turn) postpone(ctx context.Context, problem string) (*usertx.Tx, *row, error) {
+	waited := t.row.Now.Sub(t.row.Stalled)
+	if problem != "" && waited <= 0 {
+		t.Logger.WarnContext(ctx, "saga is left for other code", "definition", t.plan.Name, "saga", t.row.ID, "error", problem)
 	}
-	progress, err := json.Marshal(t.saga.Progress)
-	if err != nil {
-		return nil, err
-	}
-	log, err := json.Marshal(t.saga.Log)
-	if err != nil {
-		return nil, err
-	}
+	by := min(max(waited/4, 250*time.Millisecond), 5*time.Second)
+	r := t.lockDue(t.plan)
+	closing := t.db.Batch(store.Release(stepSavepoint), store.PostponeSaga(&t.row.LockedSaga, by, problem))
+	next, err := t.tx.CommitAndBegin(ctx, closing, r.opening)
+	return next, r, err
+}
 
+func (t *turn) commit(ctx context.Context) (next *usertx.Tx, r *row, err error) {
+	closing := t.db.Batch(store.Release(stepSavepoint)) // Updating the row from a subtransaction would cost a multixact.
+	if err := t.queueEvents(closing); err != nil {
+		return nil, nil, usertx.Blamed(usertx.Code, err)
+	}
 	status := t.saga.Status()
+	update := store.SagaUpdate{
+		Status: string(status), State: string(t.state), Committed: t.saga.Committed, GoesForward: t.saga.Cause == nil, Stalled: t.saga.Stalled(),
+	}
+	if update.Log, err = encodeLog(t.saga.Log); err != nil {
+		return nil, nil, err
+	}
+	changed, err := t.stored.encode(&update)
+	if err != nil {
+		return nil, nil, err
+	}
+
 	due, wakes := t.saga.Wake()
 	more := wakes && !due.After(t.saga.Now)
-	// A long saga goes to the back of the queue now and then.
-	keepsPlace := more && (t.row.revision+1)%maxTurns != 0
+	keepsPlace := more && (t.row.Revision+1)%turnsInARow != 0
 	switch {
 	case keepsPlace:
-		due = t.row.due // No indexed column changes, so no index is written.
+		update.Due = t.row.Due // No indexed column changes, so no index is written.
 	case more:
-		due = t.saga.Now
-	default:
-		due = due.Add(time.Microsecond - 1).Truncate(time.Microsecond) // The column must not round it down.
+		update.Due = t.saga.Now
+	case wakes:
+		update.Due = due.Add(time.Microsecond - 1).Truncate(time.Microsecond) // The column must not round it down.
 	}
-	saved := *t.row
-	saved.revision, saved.state, saved.decoded, saved.inbox = saved.revision+1, string(t.state), &t.saga.Progress, nil
-	batch.Queue(t.db.Schema.SQL(saveSQL), saved.id, saved.revision, string(status),
-		pgtype.Text{String: saved.state, Valid: saved.state != t.row.state}, string(progress), t.saga.Committed,
-		pgtype.Timestamptz{Time: due, Valid: wakes}, t.saga.Stalled(), len(t.row.inbox),
-		pgtype.Text{String: string(log), Valid: len(t.saga.Log) > 0})
-	// The chained transaction keeps pgx.Tx truthful, and is what the next turn runs in.
-	batch.Queue(`COMMIT AND CHAIN`)
-	if mayLock := time.Now().Before(t.until); mayLock && keepsPlace {
-		t.queueKeep(&batch, &next, saved)
-	} else if t.claimed = mayLock; t.claimed {
-		t.queueLock(&batch, &next, claimSQL, t.claimAfter(t.plan)...)
+	t.db.Queue(closing, store.UpdateSaga(&t.row.LockedSaga, update))
+	if len(changed.names) > 0 {
+		t.db.Queue(closing, store.SaveSagaParts(t.row.ID, changed.names, changed.bodies))
 	}
-	if err := t.tx.SendBatch(ctx, &batch).Close(); err != nil {
-		return nil, err
+
+	if keepsPlace {
+		saved := t.row.LockedSaga
+		saved.Revision, saved.State, saved.Inbox, saved.Stalled = saved.Revision+1, update.State, nil, saved.Now
+		r = t.lock(func(s *store.LockedSaga) pg.Statement { return store.LockSagaAgain(s, saved) })
+		r.kept = t.stored
+	} else {
+		r = t.lockDue(t.plan)
+	}
+	opening := r.opening
+	if t.stop.Err() != nil {
+		opening = nil
+	}
+	if next, err = t.tx.CommitAndBegin(ctx, closing, opening); err != nil {
+		return nil, nil, err
 	}
 	t.report(ctx, status)
 	t.measure(ctx, status)
-	return next, nil
+	return next, r, nil
 }
 
 func (t *turn) queueEvents(batch *pgx.Batch) error {
-	// Taking aggregates in one order keeps two sagas from deadlocking.
-	slices.SortStableFunc(t.events, func(a, b outbox.Event) int { return a.Aggregate.Compare(b.Aggregate) })
-	for _, event := range t.events {
+	// Taking aggregates in one order keeps two sagas from deadlocking. No other saga writes to the streams of its commands.
+	lockorder.Sort(t.events, func(e outbox.Event) lockorder.Key {
+		return lockorder.Key{Type: e.Aggregate.Type, ID: e.Aggregate.ID, Version: e.Version}
+	})
+	for _, event := range slices.Concat(t.events, t.commands) {
 		if err := t.Outbox.Queue(batch, event, nil); err != nil {
 			return err
 		}
@@ -156,6 +212,23 @@ func (t *turn) queueEvents(batch *pgx.Batch) error {
 	return nil
 }
 
+// maxLoggedBody bounds what a history keeps of a command, an answer or a signal.
+const maxLoggedBody = 4 << 10
+
+func encodeLog(log []flow.Entry) (string, error) {
+	if len(log) == 0 {
+		return "", nil
+	}
+	for i, entry := range log {
+		if len(entry.Body) > maxLoggedBody {
+			log[i].Body = fmt.Appendf(nil, `"(%d bytes, not kept)"`, len(entry.Body))
+		}
+	}
+	text, err := json.Marshal(log)
+	return string(text), err
+}
+
+// report tells the log, and those who wait for the saga, what the turn has committed.
 func (t *turn) report(ctx context.Context, status flow.Status) {
 	for _, entry := range t.saga.Log {
 		var level slog.Level
@@ -167,10 +240,10 @@ func (t *turn) report(ctx context.Context, status flow.Status) {
 		default:
 			continue
 		}
-		t.Logger.Log(ctx, level, "saga step "+string(entry.Event), "definition", t.plan.Name, "saga", t.row.id,
+		t.Logger.Log(ctx, level, "saga step "+string(entry.Event), "definition", t.plan.Name, "saga", t.row.ID,
 			"step", entry.Step, "undo", entry.Undo, "error", entry.Detail)
 	}
 	if status != flow.Running && status != flow.Compensating {
-		t.Bell.announce(t.row.id)
+		t.Notifier.reportEnd(t.row.ID)
 	}
 }

@@ -10,21 +10,22 @@ type Event string
 
 // The events.
 const (
-	Started   Event = "started"
-	Done      Event = "done"
-	Skipped   Event = "skipped"
-	Refused   Event = "refused"
-	Failed    Event = "failed"
-	TimedOut  Event = "timed out"
-	Abandoned Event = "abandoned"
-	Won       Event = "won"
-	GotStuck  Event = "stuck"
-	Signalled Event = "signalled"
-	Unused    Event = "signal unused"
-	Cancelled Event = "cancelled"
-	Resumed   Event = "resumed"
-	Resolved  Event = "done by hand"
-	Stopped   Event = "terminated"
+	Started     Event = "started"
+	Done        Event = "done"
+	Skipped     Event = "skipped"
+	Refused     Event = "refused"
+	Failed      Event = "failed"
+	TimedOut    Event = "timed out"
+	Abandoned   Event = "abandoned"
+	Interrupted Event = "interrupted"
+	Won         Event = "won"
+	GotStuck    Event = "stuck"
+	Signalled   Event = "signalled"
+	Unused      Event = "signal unused"
+	Cancelled   Event = "cancelled"
+	Resumed     Event = "resumed"
+	Resolved    Event = "done by hand"
+	Stopped     Event = "terminated"
 )
 
 // Entry is one thing that happened to a step, or to the saga if Step is empty.

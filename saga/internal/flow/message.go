@@ -39,7 +39,7 @@ type Message struct {
 	// Call and Undo say which call a result is of.
 	Call int  `json:"call,omitempty"`
 	Undo bool `json:"undo,omitempty"`
-	// Outcome is Done, Refused, Failed, TimedOut, or Skipped for an undo with nothing to undo.
+	// Outcome is Done, Refused, Failed, TimedOut, Interrupted, or Skipped for an undo with nothing to undo.
 	Outcome Event `json:"outcome,omitempty"`
 	// Body is an answer. A Resolve may bring the one that its step was waiting for.
 	Body   json.RawMessage `json:"body,omitempty"`
@@ -103,6 +103,13 @@ func (s *Saga) hear(f *Frame, m Message) {
 			s.log(f, Skipped, "nothing to undo")
 			f.end()
 		}
+	case m.Outcome == Interrupted:
+		// A stop cut the call short. It may have taken effect, and is no failure.
+		s.log(f, Interrupted, m.Detail)
+		if !f.Undoing {
+			f.Effect, f.Quiet = Maybe, f.Due
+		}
+		f.Phase, f.Due = Ready, time.Time{}
 	case f.racing() && !f.Undoing && f.Phase == Waiting:
 		f.Setback = &m
 	default:

@@ -17,6 +17,9 @@ import (
 // MaxIDBytes bounds a saga's id, and every other id in a command or a reply.
 const MaxIDBytes = 255
 
+// ReplyType is the event type of every reply.
+const ReplyType = "Reply"
+
 // The outcomes of a command.
 const (
 	Done    = "done"
@@ -97,7 +100,7 @@ type Reply struct {
 
 // Event returns the reply as the next event of its stream.
 func (r Reply) Event(topic, participant string) (outbox.Event, error) {
-	return outbox.Kind[Reply]{AggregateType: topic, EventType: "Reply"}.Event(r.Instance+"/"+participant, r)
+	return outbox.Kind[Reply]{AggregateType: topic, EventType: ReplyType}.Event(r.Instance+"/"+participant, r)
 }
 
 // DecodeReply returns the reply in a payload, or an error that names the field at fault.

@@ -1,0 +1,105 @@
+package saga
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/saga/internal/flow"
+)
+
+// Each action here writes its audit entry in its own transaction, and only if it took effect.
+
+// Cancel turns a saga back. If it returns nil the saga will not complete, and otherwise it
+// returns [ErrTooLate] or another error and changes nothing. A local step in progress ends
+// first. Cancelling a saga that has turned back does nothing; an operator gets [ErrTurnedBack].
+func (c *Client) Cancel(ctx context.Context, id, reason string) error {
+	err := c.act(ctx, "cancel", id, func(tx pgx.Tx) error {
+		return c.postAudited(ctx, tx, "cancel saga", id, flow.Message{Subject: flow.Cancel, By: c.by, Detail: clean(reason)})
+	})
+	if errors.Is(err, ErrTurnedBack) && !c.operator {
+		return nil
+	}
+	return err
+}
+
+// Resume gives the stuck steps of a saga a new round of attempts.
+func (c *Client) Resume(ctx context.Context, id string) error {
+	return c.act(ctx, "resume", id, func(tx pgx.Tx) error {
+		return c.postAudited(ctx, tx, "resume saga", id, flow.Message{Subject: flow.Resume, By: c.by})
+	})
+}
+
+var errNoNote = errors.New("a note must say what was done, or why")
+
+// MarkDone says that a stuck step, or its stuck undo, was done by hand, so the saga goes on
+// from there. The step is as [ActiveStep] names it, or "" if only one is stuck. An answer,
+// if not nil, is the JSON of the reply, result or signal that the step was to record.
+func (c *Client) MarkDone(ctx context.Context, id, step string, answer json.RawMessage, note string) error {
+	return c.act(ctx, "mark a step as done in", id, func(tx pgx.Tx) error {
+		if strings.TrimSpace(note) == "" {
+			return errNoNote
+		}
+		if err := checkPayload(answer); len(answer) > 0 && err != nil {
+			return err
+		}
+		if err := store.Exec(ctx, tx, c.db.Schema, store.HoldSaga(id)); err != nil {
+			return err
+		}
+		saga, err := c.get(ctx, tx, id)
+		if err != nil {
+			return err
+		}
+		stuck, err := saga.StuckStep(step)
+		if err != nil {
+			return err
+		}
+		action := "mark step done"
+		if stuck.Undo {
+			action = "mark undo done"
+		}
+		return c.postAudited(ctx, tx, action, id, flow.Message{Subject: flow.Resolve, Name: stuck.Step, Body: answer, By: c.by, Detail: clean(note)})
+	})
+}
+
+// StuckStep returns the stuck step of that name, or the only one for "". Its error names those that are stuck.
+func (i Info) StuckStep(name string) (ActiveStep, error) {
+	stuck := slices.DeleteFunc(slices.Clone(i.Active), func(a ActiveStep) bool { return !a.Stuck })
+	var names []string
+	for _, step := range stuck {
+		if step.Step == strings.TrimSpace(name) || name == "" && len(stuck) == 1 {
+			return step, nil
+		}
+		names = append(names, step.Step)
+	}
+	switch {
+	case len(stuck) == 0:
+		return ActiveStep{}, ErrNotStuck
+	case name == "":
+		return ActiveStep{}, fmt.Errorf("several steps are stuck; name one of %.500s", strings.Join(names, ", "))
+	}
+	return ActiveStep{}, fmt.Errorf("%w at %.80q, but at %.500s", ErrNotStuck, name, strings.Join(names, ", "))
+}
+
+// Terminate ends a saga, and its children, where they stand: nothing more is done or undone,
+// though commands and calls under way may still take effect. An engine then runs its Finally.
+// A saga that the engines cannot take ends at once, alone and without that.
+func (c *Client) Terminate(ctx context.Context, id, note string) error {
+	return c.act(ctx, "terminate", id, func(tx pgx.Tx) error {
+		if strings.TrimSpace(note) == "" {
+			return errNoNote
+		}
+		message := flow.Message{Subject: flow.Terminate, By: c.by, Detail: clean(note)}
+		if err := c.postAudited(ctx, tx, "terminate saga", id, message); err != nil {
+			return err
+		}
+		log, _ := json.Marshal([]flow.Entry{{Event: flow.Stopped, By: message.By, Detail: message.Detail}}) // It is all text.
+		return store.Exec(ctx, tx, c.db.Schema, store.EndAbandonedSaga(id, string(log)))
+	})
+}
