@@ -31,7 +31,7 @@ func runBilling(ctx context.Context, pool *pgxpool.Pool, brokers []string) error
 		return err
 	})
 
-	sub, err := kafka.NewSubscriber(kafka.Config{Brokers: brokers, MaxInFlight: 1000}, "billing")
+	sub, err := kafka.NewSubscriber(kafka.Config{Brokers: brokers}, "billing")
 	if err != nil {
 		return err
 	}
