@@ -14,7 +14,7 @@ import (
 func TestAnUpgradeLeavesRetentionsUndecidedAndKeepsTheRelaysMapping(t *testing.T) {
 	t.Parallel()
 	db := inordertest.NewDB(t)
-	schema := releasedSchema(t, db, "")
+	schema := releasedSchema(t, db, "_old")
 	exec(t, db.Pool, schema.SQL(`
 		SELECT inorder.append('order', '1', 'Placed', ''), inorder.saga_start('1', 'checkout', 1, '', false, '{}', NULL);
 		INSERT INTO inorder.relays (id, expires_at, stalled, topics)

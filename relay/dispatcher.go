@@ -300,10 +300,10 @@ func (w *wave) answer(f *flight, err error) {
 	}
 }
 
-// fail holds the event's aggregate, unless the relay is stopping. The publisher
-// may be stopping too, so the event then stays in flight, for the next owner to read.
+// fail holds the event's aggregate, unless the send was withdrawn or the relay is
+// stopping, as its publisher may be too. The event then stays in flight, for the next owner to read.
 func (d *dispatcher) fail(f cursor.Flight, err error) {
-	if d.running.Err() != nil {
+	if d.running.Err() != nil || d.sending.Err() != nil {
 		return
 	}
 	reason := cursor.Unavailable

@@ -103,14 +103,15 @@ func (o *observer) measure(ctx context.Context, records []publish.Record, report
 	})
 	clock := o.clock.Load()
 	return func(i int, err error) {
-		if err == nil {
+		switch {
+		case err == nil:
 			confirmed.Add(1)
 			if clock != nil {
 				o.lag.Record(context.Background(), clock.since(records[i].Event.CreatedAt).Seconds(), o.lagLabels...)
 			}
-		} else if errors.Is(err, publish.ErrRefused) {
+		case errors.Is(err, publish.ErrRefused):
 			refused.Add(1)
-		} else if ctx.Err() == nil {
+		case ctx.Err() == nil:
 			failed.Add(1)
 		}
 		report(i, err)
