@@ -26,6 +26,8 @@ type Topic struct {
 	Err                                  error
 	MaxMessageBytes, Replicas, MinInSync int
 	Compacted, UncleanElection           bool
+	// SettingsErr is why its settings could not be read, if so. Then only Replicas is known.
+	SettingsErr error
 }
 
 // unseen is a run of versions, and which of them the topic has yet to show.

@@ -61,10 +61,8 @@ func (t topic) await(prefix string, n int, versions int64) {
 }
 
 func (t topic) subscriber(maxInFlight int) *kafka.Subscriber {
-	settings := kafka.DefaultSarama()
-	settings.Metadata.RefreshFrequency = 200 * time.Millisecond
-	settings.Consumer.Group.Heartbeat.Interval = 100 * time.Millisecond
-	sub, err := kafka.NewSubscriber(kafka.Config{Brokers: t.cluster.Brokers(), Sarama: settings, Logger: quiet, MaxInFlight: maxInFlight}, t.name)
+	options := []kgo.Opt{kgo.MetadataMaxAge(200 * time.Millisecond), kgo.HeartbeatInterval(100 * time.Millisecond)}
+	sub, err := kafka.NewSubscriber(kafka.Config{Brokers: t.cluster.Brokers(), Options: options, Logger: quiet, MaxInFlight: maxInFlight}, t.name)
 	t.must(err)
 	return sub
 }

@@ -54,7 +54,7 @@ func BenchmarkSubscribe(b *testing.B) {
 				confirm(b, p, records(topic, min(left, 8000), 256))
 			}
 			b.ResetTimer()
-			messages := subscribe(b, newSubscriber(b, config, rand.Text()), topic)
+			messages := listen(b, newSubscriber(b, config, rand.Text()), topic)
 			for range b.N {
 				(<-messages).Ack()
 			}

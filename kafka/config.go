@@ -1,161 +1,138 @@
-// Package kafka publishes inorder's events to Kafka and subscribes to them, with
-// settings that lose nothing. Its [Publisher] and [Subscriber] are ordinary
-// Watermill ones, and read and write the same records as watermill-kafka's.
+// Package kafka is a Watermill publisher and subscriber on franz-go, with settings
+// that lose nothing. They read and write the same records as watermill-kafka's.
 package kafka
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
+	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/aws"
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/inorder/inorder/internal/brokerlist"
+	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/setting"
 )
 
 // ErrClosed is the error of a publisher or subscriber that was closed.
 var ErrClosed = errors.New("kafka: closed")
 
+var ended, _ = context.WithDeadline(context.Background(), time.Time{}) //nolint:govet // It has no timer to stop.
+
 // Config configures a [Publisher] or a [Subscriber]. Only Brokers is required.
 type Config struct {
-	// Brokers are host:port addresses. An entry may hold several, separated by
-	// commas or white space, so an environment variable can be passed as it is.
-	Brokers []string
-	// Sarama holds TLS, SASL and tuning. Start from [DefaultSarama], which is also
-	// the default. It is copied, never modified.
-	Sarama *sarama.Config
-	// Logger defaults to [slog.Default].
-	Logger *slog.Logger
-	// MaxInFlight is how many messages of a partition a subscriber delivers,
-	// counting from the oldest that is not acked. The default, 1, keeps a
-	// partition's order for any handler. Raise it for handlers that keep order
-	// themselves.
+	Brokers []string    // As host:port. An entry may hold several, separated by commas or white space.
+	TLS     *tls.Config // If set, connections are encrypted. An empty one trusts the system's authorities.
+	SASL    SASL
+	Options []kgo.Opt    // The client's own. Those that would break a promise are refused.
+	Logger  *slog.Logger // Defaults to [slog.Default].
+
+	Partitioner     kgo.PartitionerHasher // Places a key: as the Java client does, unless it is [SaramaPartitioner] or yours.
+	NoTopicCreation bool                  // Keeps a publisher from asking the broker for a missing topic.
+	CloudEvents     CloudEvents
+
+	// MaxInFlight is how many messages of a partition are delivered, from the oldest that is not acked.
+	// The default is 1,000 for a consumer, and otherwise 1, which keeps order for any handler.
 	MaxInFlight int
-	// CloudEvents, if its Source is set, has a publisher write CloudEvents.
-	CloudEvents CloudEvents
+	InstanceID  string // Makes a subscriber a static member. Give each replica a name that it keeps.
 }
 
-// DefaultSarama returns the settings that keep inorder's promises, as a starting
-// point for [Config.Sarama].
-func DefaultSarama() *sarama.Config {
-	c := sarama.NewConfig()
-	c.ClientID = "inorder"
-	c.Net.DialTimeout = 10 * time.Second
-	c.Net.ReadTimeout = 20 * time.Second // Longer than a broker waits for replicas, or for a dead member.
-	c.Net.WriteTimeout = 20 * time.Second
-	c.Metadata.RefreshFrequency = 5 * time.Second
-	c.Metadata.Retry.Backoff = 100 * time.Millisecond
-
-	c.Producer.RequiredAcks = sarama.WaitForAll
-	c.Producer.Partitioner = sarama.NewMurmur2Partitioner
-	c.Producer.MaxMessageBytes = 64 << 20 // So that the topic's limit is the one that counts.
-	c.Producer.Return.Successes = true
-
-	c.Consumer.Offsets.Initial = sarama.OffsetOldest
-	c.Consumer.Group.Heartbeat.Interval = time.Second
-	c.Consumer.Group.Rebalance.Retry.Backoff = 250 * time.Millisecond
-	c.Consumer.Retry.Backoff = 250 * time.Millisecond
-	c.Consumer.MaxWaitTime = 100 * time.Millisecond // Commits and busy partitions queue behind an idle fetch.
-	c.ChannelBufferSize = 16                        // It counts records, which may be a megabyte each.
-	return c
+// SASL says how to log in. The zero value does not.
+type SASL struct {
+	Mechanism string // PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM.
+	// OAUTHBEARER takes only Token. For AWS these are the access key, its secret and any session token.
+	User, Password, Token string
+	Refresh               func(context.Context) (SASL, error) // If set, gives those three anew for each login.
 }
 
-// A rule refuses a sarama setting.
-type rule struct {
-	broken bool
-	field  string
-	reason string
-}
-
-func commonRules(c *sarama.Config) []rule {
-	return []rule{
-		{!c.Version.IsAtLeast(sarama.V0_11_0_0), "Version", "must be at least 0.11, or records have no headers"},
-		{c.Metadata.RefreshFrequency <= 0, "Metadata.RefreshFrequency", "must be positive, or added partitions go unnoticed"},
-		{c.Net.Proxy.Enable && c.Net.Proxy.Dialer == nil, "Net.Proxy.Dialer", "must be set when the proxy is enabled"},
-		{c.MetricRegistry == nil, "MetricRegistry", "must be set"},
+func (s SASL) mechanisms() ([]sasl.Mechanism, error) {
+	asSCRAM := login(s, func(s SASL) scram.Auth { return scram.Auth{User: s.User, Pass: s.Password} })
+	asAWS := login(s, func(s SASL) aws.Auth {
+		return aws.Auth{AccessKey: s.User, SecretKey: s.Password, SessionToken: s.Token}
+	})
+	name := strings.ReplaceAll(strings.ToUpper(strings.TrimSpace(s.Mechanism)), "_", "-")
+	mechanism, known := map[string]sasl.Mechanism{
+		"PLAIN":         plain.Plain(login(s, func(s SASL) plain.Auth { return plain.Auth{User: s.User, Pass: s.Password} })),
+		"OAUTHBEARER":   oauth.Oauth(login(s, func(s SASL) oauth.Auth { return oauth.Auth{Token: s.Token} })),
+		"SCRAM-SHA-256": scram.Sha256(asSCRAM), "SCRAM-SHA-512": scram.Sha512(asSCRAM), "AWS-MSK-IAM": aws.ManagedStreamingIAM(asAWS),
+	}[name]
+	switch bearer := name == "OAUTHBEARER"; {
+	case name+s.User+s.Password+s.Token == "" && s.Refresh == nil:
+		return nil, nil
+	case !known:
+		return nil, errors.New("the SASL mechanism must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM")
+	case s.Refresh == nil && (bearer && s.Token == "" || !bearer && (s.User == "" || s.Password == "")):
+		return nil, errors.New("SASL needs a user and a password, or for OAUTHBEARER a token")
 	}
+	return []sasl.Mechanism{mechanism}, nil
 }
 
-func publisherRules(c *sarama.Config) []rule {
-	p := &c.Producer
-	return []rule{
-		{p.RequiredAcks != sarama.WaitForAll, "Producer.RequiredAcks", "must be WaitForAll, or a failover loses confirmed events"},
-		{p.Partitioner == nil || !p.Partitioner("").RequiresConsistency(), "Producer.Partitioner", "must keep a key on one partition"},
-		{p.Transaction.ID != "", "Producer.Transaction.ID", "must be empty, since no Kafka transaction is ever committed"},
-		{len(p.Interceptors) > 0, "Producer.Interceptors", "must be empty, since events are sent as they were appended"},
-		{c.Net.ResolveCanonicalBootstrapServers, "Net.ResolveCanonicalBootstrapServers", "is not supported: list the canonical names in Brokers"},
+func login[Auth any](s SASL, as func(SASL) Auth) func(context.Context) (Auth, error) {
+	return func(ctx context.Context) (_ Auth, err error) {
+		fresh := s
+		if s.Refresh != nil {
+			fresh, err = s.Refresh(ctx)
+		}
+		return as(fresh), err
 	}
 }
 
-func subscriberRules(c *sarama.Config) []rule {
-	s := &c.Consumer
-	cooperative := func(b sarama.BalanceStrategy) bool {
-		return b != nil && b.Name() == sarama.CooperativeStickyBalanceStrategyName
+// Client returns a client with c's settings and then the given ones, for other work, such as creating topics.
+func (c Config) Client(options ...kgo.Opt) (*kgo.Client, error) {
+	brokers, brokersErr := brokerlist.Parse(c.Brokers...)
+	mechanisms, saslErr := c.SASL.mechanisms()
+	if err := errors.Join(brokersErr, saslErr); err != nil {
+		return nil, err
 	}
-	return []rule{
-		{s.Offsets.Initial != sarama.OffsetOldest, "Consumer.Offsets.Initial", "must be OffsetOldest, or new groups and added partitions lose events"},
-		{!s.Offsets.AutoCommit.Enable, "Consumer.Offsets.AutoCommit.Enable", "must be true: it is what commits acked offsets, and only those"},
-		{s.Fetch.Max != 0, "Consumer.Fetch.Max", "must be 0, or larger records are skipped"},
-		{
-			cooperative(s.Group.Rebalance.Strategy) || slices.ContainsFunc(s.Group.Rebalance.GroupStrategies, cooperative),
-			"Consumer.Group.Rebalance.GroupStrategies", "must not be cooperative, or one unacked message can stall a rebalance",
-		},
-	}
+	return kgo.NewClient(slices.Concat([]kgo.Opt{
+		kgo.SeedBrokers(brokers...), kgo.DialTLSConfig(c.TLS), kgo.SASL(mechanisms...), kgo.ClientID("inorder"), kgo.DisableClientMetrics(),
+		kgo.DialTimeout(5 * time.Second), kgo.RequestTimeoutOverhead(5 * time.Second),
+		kgo.MetadataMinAge(200 * time.Millisecond), kgo.MetadataMaxAge(5 * time.Second),
+		kgo.RetryBackoffFn(func(n int) time.Duration { return retry.Delay(n, 25*time.Millisecond, time.Second) }),
+		// The relay keeps order and consumers drop duplicates. Sequence numbers would only keep records from failing.
+		kgo.DisableIdempotentWrite(), kgo.RecordRetries(4), kgo.RecordPartitioner(nil), kgo.MaxBufferedRecords(1 << 18),
+		kgo.ProducerLinger(time.Millisecond), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(64 << 20),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100 * time.Millisecond), kgo.FetchMaxBytes(16 << 20),
+		kgo.SessionTimeout(10 * time.Second), kgo.HeartbeatInterval(time.Second),
+		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()), // sarama's members offer only the second.
+	}, c.Options, options)...)
 }
 
-// resolve checks c, and returns it with defaults and a Sarama of its own.
-func (c Config) resolve(rules func(*sarama.Config) []rule) (Config, error) {
-	var err error
-	if c.Brokers, err = parseBrokers(c.Brokers); err != nil {
-		return Config{}, fmt.Errorf("kafka: Brokers: %w", err)
-	}
-	if c.MaxInFlight < 0 {
-		return Config{}, fmt.Errorf("kafka: MaxInFlight is %d, and must not be negative", c.MaxInFlight)
-	}
-	if err := c.CloudEvents.validate(); err != nil {
-		return Config{}, err
-	}
-	c.MaxInFlight = max(c.MaxInFlight, 1)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
+// refusedOptions are franz-go's options, by why they must be left alone.
+var refusedOptions = map[string]string{
+	"events could be lost":              "RequiredAcks ConsumeStartOffset ConsumeResetOffset",
+	"aborted records would take effect": "FetchIsolationLevel",
+	"records would stall or go astray":  "MaxProduceRequestsInflightPerBroker RecordDeliveryTimeout ManualFlushing DefaultProduceTopicAlways",
+	"Config has a field for it":         "RecordPartitioner AllowAutoTopicCreation InstanceID",
+	"the subscriber sets it":            "ConsumerGroup ShareGroup ConsumeTopics ConsumePartitions ConsumeRegex AdjustFetchOffsetsFn",
+}
 
-	c.Sarama = new(*cmp.Or(c.Sarama, DefaultSarama()))
-	for _, r := range append(commonRules(c.Sarama), rules(c.Sarama)...) {
-		if r.broken {
-			return Config{}, fmt.Errorf("kafka: Sarama.%s %s (start from kafka.DefaultSarama)", r.field, r.reason)
+// resolve checks c and fills in defaults. Only a client can tell what options do, so it makes two that never connect.
+func (c *Config) resolve() error {
+	c.Logger, c.InstanceID = cmp.Or(c.Logger, slog.Default()), strings.TrimSpace(c.InstanceID)
+	wanted, _ := Config{Brokers: c.Brokers}.Client(kgo.WithContext(ended))
+	given, err := c.Client(kgo.WithContext(ended))
+	if err = cmp.Or(err, c.CloudEvents.validate(), setting.Count("MaxInFlight", &c.MaxInFlight, 0, 0)); err != nil {
+		return fmt.Errorf("kafka: %w", err)
+	}
+	for reason, names := range refusedOptions {
+		for name := range strings.FieldsSeq(names) {
+			if !reflect.DeepEqual(wanted.OptValues(name), given.OptValues(name)) {
+				return fmt.Errorf("kafka: Options must leave kgo.%s alone: %s", name, reason)
+			}
 		}
 	}
-	c.Sarama.Metadata.Full = false // Otherwise sarama connects at once, and a broker that is down is fatal.
-	c.Sarama.Producer.Return.Successes = true
-	c.Sarama.Producer.Return.Errors = true
-	c.Sarama.Consumer.Return.Errors = true
-	if err := c.Sarama.Validate(); err != nil {
-		return Config{}, fmt.Errorf("kafka: Sarama: %w", err)
-	}
-	return c, nil
-}
-
-func parseBrokers(entries []string) ([]string, error) {
-	addrs := brokerlist.Split(entries...)
-	if len(addrs) == 0 {
-		return nil, errors.New("give at least one address, as host:port")
-	}
-	for i, addr := range addrs {
-		if strings.ContainsAny(addr, "/@") { // Not quoted, since a URL may hold a password.
-			return nil, fmt.Errorf("address %d is a URL: give only host:port", i+1)
-		}
-		host, port, err := net.SplitHostPort(addr)
-		if err != nil || host == "" || strings.ContainsAny(host, `"'`) {
-			return nil, fmt.Errorf("%.100q is not host:port", addr)
-		}
-		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-			return nil, fmt.Errorf("%.100q needs a port from 1 to 65535", addr)
-		}
-	}
-	return addrs, nil
+	return nil
 }

@@ -1,11 +1,12 @@
 package kafka_test
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/kafka"
@@ -20,30 +21,29 @@ func wantErrorNaming(t *testing.T, err error, text string) {
 
 func TestSettingsThatBreakAPromiseAreRefusedByName(t *testing.T) {
 	t.Parallel()
-	for field, spoil := range map[string]func(*sarama.Config){
-		"Version":                            func(c *sarama.Config) { c.Version = sarama.V0_10_2_0 },
-		"Metadata.RefreshFrequency":          func(c *sarama.Config) { c.Metadata.RefreshFrequency = 0 },
-		"Net.ReadTimeout":                    func(c *sarama.Config) { c.Net.ReadTimeout = 0 },
-		"Producer.RequiredAcks":              func(c *sarama.Config) { c.Producer.RequiredAcks = sarama.WaitForLocal },
-		"Producer.Partitioner":               func(c *sarama.Config) { c.Producer.Partitioner = sarama.NewRoundRobinPartitioner },
-		"Producer.Transaction.ID":            func(c *sarama.Config) { c.Producer.Transaction.ID = "t" },
-		"Consumer.Offsets.Initial":           func(c *sarama.Config) { c.Consumer.Offsets.Initial = sarama.OffsetNewest },
-		"Consumer.Offsets.AutoCommit.Enable": func(c *sarama.Config) { c.Consumer.Offsets.AutoCommit.Enable = false },
-		"Consumer.Fetch.Max":                 func(c *sarama.Config) { c.Consumer.Fetch.Max = 1 << 20 },
-		"Consumer.Group.Rebalance.GroupStrategies": func(c *sarama.Config) {
-			c.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{sarama.NewBalanceStrategyCooperativeSticky()}
-		},
+	for name, option := range map[string]kgo.Opt{
+		"RequiredAcks":                        kgo.RequiredAcks(kgo.LeaderAck()),
+		"RecordPartitioner":                   kgo.RecordPartitioner(kgo.RoundRobinPartitioner()),
+		"transactional ID":                    kgo.TransactionalID("t"),
+		"ManualFlushing":                      kgo.ManualFlushing(),
+		"MaxProduceRequestsInflightPerBroker": kgo.MaxProduceRequestsInflightPerBroker(5),
+		"RecordDeliveryTimeout":               kgo.RecordDeliveryTimeout(time.Minute),
+		"AllowAutoTopicCreation":              kgo.AllowAutoTopicCreation(),
+		"ConsumeStartOffset":                  kgo.ConsumeStartOffset(kgo.NewOffset().AtEnd()),
+		"ConsumeResetOffset":                  kgo.ConsumeResetOffset(kgo.RewindOffset(time.Hour)),
+		"FetchIsolationLevel":                 kgo.FetchIsolationLevel(kgo.ReadUncommitted()),
+		"autocommit":                          kgo.GreedyAutoCommit(),
+		"ConsumerGroup":                       kgo.ConsumerGroup("other"),
+		"ConsumeTopics":                       kgo.ConsumeTopics("other"),
+		"InstanceID":                          kgo.InstanceID("pod-1"),
+		"revoked":                             kgo.OnPartitionsRevoked(func(context.Context, *kgo.Client, map[string][]int32) {}),
+		"request timeout":                     kgo.RequestTimeoutOverhead(30),
 	} {
-		config := configFor(testharness.Kafka(t).Brokers())
-		spoil(config.Sarama)
-		if !strings.HasPrefix(field, "Consumer") {
-			_, err := kafka.NewPublisher(config)
-			wantErrorNaming(t, err, field)
-		}
-		if !strings.HasPrefix(field, "Producer") {
-			_, err := kafka.NewSubscriber(config, "group")
-			wantErrorNaming(t, err, field)
-		}
+		config := configFor(testharness.Kafka(t).Brokers(), option)
+		_, err := kafka.NewPublisher(config)
+		wantErrorNaming(t, err, name)
+		_, err = kafka.NewSubscriber(config, "group")
+		wantErrorNaming(t, err, name)
 	}
 }
 
@@ -80,23 +80,14 @@ func TestBrokersAreTakenAsPeopleTypeThem(t *testing.T) {
 	confirm(t, newPublisher(t, kafka.Config{Brokers: typed}), records(cluster.Topic(t, 1, nil), 1, 1))
 }
 
-func TestSaramaSettingsAreUsedButNotModified(t *testing.T) {
+func TestOptionsReachTheClient(t *testing.T) {
 	t.Parallel()
-	cluster := testharness.FakeKafka(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "me", "pw"), kfake.SeedTopics(1, "orders"))
-	config := configFor(cluster.Brokers())
-	config.Sarama.Producer.Compression = sarama.CompressionZSTD
-	sasl := &config.Sarama.Net.SASL
-	sasl.Enable, sasl.User, sasl.Password = true, "me", "pw"
-
-	sent := records("orders", 3, 100)
+	cluster := testharness.Kafka(t)
+	config, topic := configFor(cluster.Brokers(), kgo.ProducerBatchCompression(kgo.ZstdCompression())), cluster.Topic(t, 1, nil)
+	sent := records(topic, 3, 1000)
 	confirm(t, newPublisher(t, config), sent)
-	if got := receive(t, subscribe(t, newSubscriber(t, config, "group"), "orders")); got.UUID != sent[0].Event.ID {
-		t.Errorf("got %s first", got.UUID)
+	if codec := cluster.Records(t, topic)[0].Attrs.CompressionType(); kgo.CompressionCodecType(codec) != kgo.CodecZstd {
+		t.Errorf("compression %d, want zstd", codec)
 	}
-	if c := config.Sarama; !c.Metadata.Full || !c.Metadata.AllowAutoTopicCreation || c.Net.Proxy.Enable || sasl.Mechanism != "" {
-		t.Error("the caller's settings were modified")
-	}
-
-	sasl.Password = "wrong"
-	wantOutage(t, send(t, newPublisher(t, config), sent))
+	receiveAll(t, listen(t, newSubscriber(t, config, topic), topic), sent)
 }

@@ -2,12 +2,13 @@ package kafka_test
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/kafka"
 )
@@ -41,13 +42,13 @@ func Example() {
 	// Output: placed
 }
 
-func ExampleDefaultSarama() {
-	settings := kafka.DefaultSarama()
-	settings.Net.TLS.Enable = true
-	settings.Producer.Compression = sarama.CompressionZSTD
-	settings.Producer.RequiredAcks = sarama.WaitForLocal
-
-	_, err := kafka.NewPublisher(kafka.Config{Brokers: []string{"localhost:9093"}, Sarama: settings})
+func ExampleConfig() {
+	_, err := kafka.NewPublisher(kafka.Config{
+		Brokers: []string{"localhost:9093"},
+		TLS:     &tls.Config{},
+		SASL:    kafka.SASL{Mechanism: "SCRAM-SHA-512", User: "orders", Password: "from your secrets"},
+		Options: []kgo.Opt{kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.RequiredAcks(kgo.LeaderAck())},
+	})
 	fmt.Println(err)
-	// Output: kafka: Sarama.Producer.RequiredAcks must be WaitForAll, or a failover loses confirmed events (start from kafka.DefaultSarama)
+	// Output: kafka: Options must leave kgo.RequiredAcks alone: events could be lost
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/publish"
 )
@@ -31,7 +33,7 @@ func TestEveryConfirmedRecordArrivesThroughARollingRestart(t *testing.T) {
 	}
 	config, topic := configFor(cluster.Brokers()), cluster.Topic(t, 6, nil)
 	config.MaxInFlight = 100
-	p, messages := newPublisher(t, config), subscribe(t, newSubscriber(t, config, topic), topic)
+	p, messages := newPublisher(t, config), listen(t, newSubscriber(t, config, topic), topic)
 	var arrived sync.Map
 	go func() {
 		for msg := range messages {
@@ -76,7 +78,7 @@ func TestEveryConfirmedRecordArrivesThroughARollingRestart(t *testing.T) {
 // mortalDialer's connections end with its context, as a killed process's do.
 type mortalDialer struct{ alive context.Context }
 
-func (d mortalDialer) Dial(network, addr string) (net.Conn, error) {
+func (d mortalDialer) dial(_ context.Context, network, addr string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(d.alive, network, addr)
 	if err == nil {
 		context.AfterFunc(d.alive, func() { _ = conn.Close() })
@@ -89,10 +91,8 @@ func TestKilledMembersUnackedMessageGoesToAnother(t *testing.T) {
 	config, topic := filled(t, 1, 1)
 	alive, kill := context.WithCancel(t.Context())
 	defer kill()
-	doomed := configFor(config.Brokers)
-	doomed.Sarama.Consumer.Group.Session.Timeout = 6 * time.Second // The least that brokers allow.
-	doomed.Sarama.Net.Proxy.Enable, doomed.Sarama.Net.Proxy.Dialer = true, mortalDialer{alive}
-	receiveOffset(t, subscribe(t, newSubscriber(t, doomed, topic), topic), 0)
+	doomed := configFor(config.Brokers, kgo.Dialer(mortalDialer{alive}.dial), kgo.SessionTimeout(6*time.Second)) // The least that brokers allow.
+	receiveOffset(t, listen(t, newSubscriber(t, doomed, topic), topic), 0)
 	kill()
-	receiveOffset(t, subscribe(t, newSubscriber(t, config, topic), topic), 0)
+	receiveOffset(t, listen(t, newSubscriber(t, config, topic), topic), 0)
 }

@@ -1,11 +1,15 @@
 package kafka_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +17,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/kafka"
@@ -29,15 +34,53 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// configFor has the default settings, but notices changes sooner, and never
-// gives up on a broker before the test does.
-func configFor(brokers []string) kafka.Config {
-	settings := kafka.DefaultSarama()
-	settings.Metadata.RefreshFrequency = 200 * time.Millisecond
-	settings.Consumer.Group.Heartbeat.Interval = 200 * time.Millisecond
-	settings.Consumer.Offsets.AutoCommit.Interval = 50 * time.Millisecond
-	settings.Net.ReadTimeout = 10 * testharness.Patience
-	return kafka.Config{Brokers: brokers, Sarama: settings, Logger: slog.New(slog.DiscardHandler)}
+// configFor has the default settings, but notices changes sooner.
+func configFor(brokers []string, options ...kgo.Opt) kafka.Config {
+	sooner := []kgo.Opt{kgo.MetadataMaxAge(200 * time.Millisecond), kgo.HeartbeatInterval(200 * time.Millisecond)}
+	return kafka.Config{Brokers: brokers, Options: append(sooner, options...), Logger: slog.New(slog.DiscardHandler)}
+}
+
+var (
+	// patient never gives up on a broker before the test does.
+	patient = kgo.RequestTimeoutOverhead(10 * testharness.Patience)
+	// neverRefresh learns of changes only from failures.
+	neverRefresh = kgo.MetadataMaxAge(time.Hour)
+)
+
+// logged collects a logger's output.
+type logged struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func logInto(config *kafka.Config) *logged {
+	l := new(logged)
+	config.Logger = slog.New(slog.NewTextHandler(l, nil))
+	return l
+}
+
+func (l *logged) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logged) await(t testing.TB, text string) {
+	t.Helper()
+	testharness.Eventually(t, "the log to say "+text, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return strings.Contains(l.text.String(), text)
+	})
+}
+
+// clientOf returns another client of a cluster.
+func clientOf(t testing.TB, cluster *testharness.Cluster, options ...kgo.Opt) *kgo.Client {
+	t.Helper()
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(cluster.Brokers()...), kgo.MetadataMinAge(20*time.Millisecond))...)
+	must(t, err)
+	t.Cleanup(client.Close)
+	return client
 }
 
 func newPublisher(t testing.TB, config kafka.Config) *kafka.Publisher {
@@ -56,7 +99,7 @@ func newSubscriber(t testing.TB, config kafka.Config, group string) *kafka.Subsc
 	return s
 }
 
-func subscribe(t testing.TB, s message.Subscriber, topic string) <-chan *message.Message {
+func listen(t testing.TB, s message.Subscriber, topic string) <-chan *message.Message {
 	t.Helper()
 	messages, err := s.Subscribe(context.Background(), topic)
 	must(t, err)
@@ -124,13 +167,13 @@ type faultyKafka struct {
 	brokers []*faultyBroker
 }
 
-func newFaultyKafka(t testing.TB, brokers int) *faultyKafka {
+func newFaultyKafka(t testing.TB, brokers int, options ...kfake.Opt) *faultyKafka {
 	k := &faultyKafka{}
-	k.Cluster = testharness.FakeKafka(t, kfake.NumBrokers(brokers), kfake.ListenFn(func(network, addr string) (net.Listener, error) {
+	k.Cluster = testharness.FakeKafka(t, append(options, kfake.NumBrokers(brokers), kfake.ListenFn(func(network, addr string) (net.Listener, error) {
 		listener, err := new(net.ListenConfig).Listen(context.Background(), network, addr)
 		k.brokers = append(k.brokers, &faultyBroker{Listener: listener})
 		return k.brokers[len(k.brokers)-1], err
-	}))
+	}))...)
 	return k
 }
 
@@ -145,6 +188,8 @@ type faultyBroker struct {
 	net.Listener
 	hung, down atomic.Bool
 	swallowed  atomic.Int64 // Bytes that arrived while it hung.
+	limit      atomic.Int64 // If set, it cuts the connection on a larger request, as Kafka does.
+	cuts       atomic.Int64
 	conns      sync.Map
 }
 
@@ -155,7 +200,7 @@ func (b *faultyBroker) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		if b.conns.Store(conn, nil); !b.down.Load() {
-			return faultyConn{conn, b}, nil
+			return &faultyConn{Conn: conn, broker: b}, nil
 		}
 		_ = conn.Close()
 	}
@@ -174,14 +219,27 @@ func (b *faultyBroker) restart() { b.hung.Store(false); b.down.Store(false); b.c
 type faultyConn struct {
 	net.Conn
 	broker *faultyBroker
+	unread bytes.Buffer // Of the current request.
 }
 
-func (c faultyConn) Read(p []byte) (int, error) {
-	for {
-		n, err := c.Conn.Read(p)
-		if err != nil || !c.broker.hung.Load() {
-			return n, err
+func (c *faultyConn) Read(p []byte) (int, error) {
+	for c.unread.Len() == 0 {
+		if _, err := io.CopyN(&c.unread, c.Conn, 4); err != nil {
+			return 0, err
 		}
-		c.broker.swallowed.Add(int64(n))
+		size := int64(binary.BigEndian.Uint32(c.unread.Bytes()))
+		if _, err := io.CopyN(&c.unread, c.Conn, size); err != nil {
+			return 0, err
+		}
+		if limit := c.broker.limit.Load(); limit > 0 && size > limit {
+			c.broker.cuts.Add(1)
+			_ = c.Close()
+			return 0, io.EOF
+		}
+		if c.broker.hung.Load() {
+			c.broker.swallowed.Add(size)
+			c.unread.Reset()
+		}
 	}
+	return c.unread.Read(p)
 }

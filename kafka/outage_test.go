@@ -4,13 +4,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/inorder/inorder/internal/testharness"
@@ -52,11 +53,13 @@ func TestBrokersTroublesAreOutagesEvenForALoneRecord(t *testing.T) {
 	} {
 		fault := cluster.Fake.Fault(kfake.Fault{Keys: produce, Count: -1, Err: trouble})
 		fates := send(t, p, records(topic, 1, 1))
-		if wantOutage(t, fates); !errors.Is(fates[0], sarama.KError(trouble.Code)) {
+		if wantOutage(t, fates); trouble == kerr.NotEnoughReplicasAfterAppend || trouble == kerr.RequestTimedOut {
+			wantErrorNaming(t, fates[0], "replicas did not answer") // The client does not pass these two codes on.
+		} else if !errors.Is(fates[0], trouble) {
 			t.Errorf("got %v, want %v", fates[0], trouble)
 		}
 		fault.Remove()
-		confirm(t, p, records(topic, 1, 1))
+		heals(t, p, topic)
 	}
 }
 
@@ -77,12 +80,11 @@ func TestMissingTopicFailsAtOnceAndHealsByItself(t *testing.T) {
 	t.Parallel()
 	cluster := testharness.Kafka(t)
 	present, missing := cluster.Topic(t, 1, nil), rand.Text()
-	config := configFor(cluster.Brokers())
-	config.Sarama.Metadata.RefreshFrequency = time.Hour
+	config := configFor(cluster.Brokers(), neverRefresh)
 	p := newPublisher(t, config)
 
 	fates := send(t, p, append(records(missing, 1, 1), records(present, 1, 1)...))
-	if wantOutage(t, fates[:1]); fates[1] != nil || !errors.Is(fates[0], sarama.ErrUnknownTopicOrPartition) {
+	if wantOutage(t, fates[:1]); fates[1] != nil || !errors.Is(fates[0], publish.ErrNoTopic) {
 		t.Fatal(fates)
 	}
 	wantFailureAtOnce(t, p, missing)
@@ -95,7 +97,7 @@ func TestPublisherLeavesTopicCreationToTheBroker(t *testing.T) {
 	cluster := testharness.FakeKafka(t, kfake.AllowAutoTopicCreation())
 	config := configFor(cluster.Brokers())
 	confirm(t, newPublisher(t, config), records("created", 1, 1))
-	config.Sarama.Metadata.AllowAutoTopicCreation = false
+	config.NoTopicCreation = true
 	wantOutage(t, send(t, newPublisher(t, config), records("not-created", 1, 1)))
 }
 
@@ -114,8 +116,7 @@ func TestBrokerDownAtStartIsAnOutage(t *testing.T) {
 func TestLeaderMovesAndCutConnectionsAreRetriedWithin(t *testing.T) {
 	t.Parallel()
 	cluster := newFaultyKafka(t, 3)
-	config := configFor(cluster.Brokers())
-	config.Sarama.Metadata.RefreshFrequency = time.Hour
+	config := configFor(cluster.Brokers(), neverRefresh)
 	topic, p := cluster.topicOn(t, 0), newPublisher(t, config)
 	for i := range int32(4) {
 		must(t, cluster.Fake.MoveTopicPartition(topic, 0, i%3))
@@ -148,9 +149,10 @@ func TestPublisherNoticesAddedPartitions(t *testing.T) {
 func TestHungBrokerHoldsUpNoOtherAndShedsItsQueue(t *testing.T) {
 	t.Parallel()
 	cluster := newFaultyKafka(t, 3)
-	hung, healthy, unseen := cluster.topicOn(t, 0), cluster.topicOn(t, 1), cluster.topicOn(t, 2)
-	p := newPublisher(t, configFor(cluster.Brokers()[:1])) // So its metadata hangs too.
-	confirm(t, p, append(records(hung, 1, 1), records(healthy, 1, 1)...))
+	hung, moved, healthy, unseen := cluster.topicOn(t, 0), cluster.topicOn(t, 0), cluster.topicOn(t, 1), cluster.topicOn(t, 2)
+	// Its metadata hangs too, and the request that is out is never given up.
+	p := newPublisher(t, configFor(cluster.Brokers()[:1], kgo.RequestTimeoutOverhead(2*time.Second), kgo.ProduceRequestTimeout(10*testharness.Patience)))
+	confirm(t, p, slices.Concat(records(hung, 1, 1), records(moved, 1, 1), records(healthy, 1, 1)))
 
 	cluster.brokers[0].hung.Store(true)
 	out := start(t.Context(), t, p, records(hung, 1, 100_000))
@@ -160,11 +162,31 @@ func TestHungBrokerHoldsUpNoOtherAndShedsItsQueue(t *testing.T) {
 	confirm(t, p, records(unseen, 100, 1))
 	wantOutage(t, receive(t, queued))
 	wantFailureAtOnce(t, p, hung)
+	wantFailureAtOnce(t, p, moved)
 
+	must(t, cluster.Fake.MoveTopicPartition(moved, 0, 1))
+	heals(t, p, moved)
 	must(t, cluster.Fake.MoveTopicPartition(hung, 0, 1))
-	heals(t, p, hung)
 	cluster.brokers[0].restart()
 	must(t, receive(t, out)[0])
+	heals(t, p, hung)
+	if stored := len(cluster.Records(t, moved)); stored != 2 {
+		t.Errorf("%d records stored, want 2: those that failed at once were sent", stored)
+	}
+}
+
+func TestPartitionLeavesAHungBrokerOnceItsRequestTimesOut(t *testing.T) {
+	t.Parallel()
+	cluster := newFaultyKafka(t, 2)
+	topic := cluster.topicOn(t, 0)
+	p := newPublisher(t, configFor(cluster.Brokers(), kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(time.Second)))
+	heals(t, p, topic)
+	cluster.brokers[0].hung.Store(true)
+	out := start(t.Context(), t, p, records(topic, 1, 100_000))
+	testharness.Eventually(t, "the request is out", func() bool { return cluster.brokers[0].swallowed.Load() > 100_000 })
+	must(t, cluster.Fake.MoveTopicPartition(topic, 0, 1))
+	receive(t, out)
+	heals(t, p, topic)
 }
 
 func TestDeadBrokerFailsItsRecordsAtOnceUntilItReturns(t *testing.T) {
@@ -184,8 +206,7 @@ func TestDeadBrokerFailsItsRecordsAtOnceUntilItReturns(t *testing.T) {
 func TestSilentBrokerTimesOutAsAnOutage(t *testing.T) {
 	t.Parallel()
 	cluster := newFaultyKafka(t, 1)
-	config := configFor(cluster.Brokers())
-	config.Sarama.Net.ReadTimeout = time.Second
+	config := configFor(cluster.Brokers(), kgo.RequestTimeoutOverhead(300*time.Millisecond), kgo.ProduceRequestTimeout(300*time.Millisecond))
 	topic, p := cluster.topicOn(t, 0), newPublisher(t, config)
 	heals(t, p, topic)
 	cluster.brokers[0].hung.Store(true)
@@ -197,7 +218,7 @@ func TestSilentBrokerTimesOutAsAnOutage(t *testing.T) {
 func TestEndedContextReportsRecordsAndDropsQueuedOnes(t *testing.T) {
 	t.Parallel()
 	cluster := newFaultyKafka(t, 1)
-	topic, p := cluster.topicOn(t, 0), newPublisher(t, configFor(cluster.Brokers()))
+	topic, p := cluster.topicOn(t, 0), newPublisher(t, configFor(cluster.Brokers(), patient))
 	confirm(t, p, records(topic, 1, 1))
 	cluster.brokers[0].hung.Store(true)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -223,7 +244,7 @@ func TestCloseDoesNotWaitForABrokerThatNeverAnswers(t *testing.T) {
 	t.Parallel()
 	cluster := newFaultyKafka(t, 1)
 	topic, broker := cluster.topicOn(t, 0), cluster.brokers[0]
-	config := configFor(cluster.Brokers())
+	config := configFor(cluster.Brokers(), patient)
 	for i := range 100 {
 		p := newPublisher(t, config)
 		if broker.restart(); i%5 == 0 { // Some hang in mid-stream, the rest from the start.

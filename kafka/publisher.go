@@ -1,114 +1,181 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"math/rand/v2"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/IBM/sarama"
-	wmkafka "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
 )
 
-// Publisher is a [message.Publisher] and a [publish.Sender]. It is safe for
-// concurrent use.
+// Publisher is a [message.Publisher] and a [publish.Sender]. It is safe for concurrent use.
 type Publisher struct {
+	config Config
 	ctx    context.Context // Ends at Close.
-	cancel context.CancelFunc
-	router *router
+	cancel context.CancelCauseFunc
+	// Records go out on client. Those that fail together, or need their topic made, go again on careful.
+	client  atomic.Pointer[kgo.Client]
+	careful *kgo.Client
 
-	// Publishes share plainMu. Close takes it, and so does a message that must go alone.
-	plainMu sync.RWMutex
-	plain   *wmkafka.Publisher
+	outages        sync.Map // An outage, by a topic's name or a broker's id.
+	seen           sync.Map // The topics whose replicas were counted.
+	throttledUntil atomic.Pointer[time.Time]
+	badClock       atomic.Bool // A broker has refused a timestamp lately.
+
+	mu      sync.Mutex
+	resends map[string][]*kgo.Record // By topic, while a goroutine is sending them.
+	limits  map[string]int           // Bytes in a topic's batch, or under anyTopic in a request.
 }
 
-var (
-	_ message.Publisher = (*Publisher)(nil)
-	_ publish.Sender    = (*Publisher)(nil)
-)
-
-// NewPublisher returns a publisher, which connects when it is first used.
+// NewPublisher returns a publisher. It does not wait for brokers.
 func NewPublisher(config Config) (*Publisher, error) {
-	config, err := config.resolve(publisherRules)
-	if err != nil {
+	if err := config.resolve(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	plain, err := wmkafka.NewPublisher(wmkafka.PublisherConfig{
-		Brokers:               config.Brokers,
-		Marshaler:             marshaler{config.CloudEvents},
-		OverwriteSaramaConfig: boundTo(ctx, config.Sarama),
-	}, nil)
-	if err != nil {
-		cancel()
-		return nil, fmt.Errorf("kafka: %w", err)
+	p := &Publisher{config: config, resends: map[string][]*kgo.Record{}, limits: map[string]int{}}
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	options := []kgo.Opt{kgo.MetadataMaxAge(time.Hour), kgo.ProducerLinger(10 * time.Millisecond)}
+	if !config.NoTopicCreation {
+		options = append(options, kgo.AllowAutoTopicCreation())
 	}
-	return &Publisher{ctx: ctx, cancel: cancel, router: startRouter(ctx, config), plain: plain}, nil
+	p.careful = p.newClient(options...)
+	p.setLimit(anyTopic, maxRequest)
+	return p, nil
 }
 
-// Send implements [publish.Sender]. Records go out at once, together with
-// whatever else is waiting for the same broker. A missing topic or a failing
-// broker fails its own records quickly and delays no others. An outage is the
-// caller's to retry.
-func (p *Publisher) Send(ctx context.Context, records []publish.Record, report func(index int, err error)) {
-	if len(records) > 0 {
-		p.router.route(newParcels(ctx, p.router.CloudEvents.records(records), report))
+func (p *Publisher) newClient(options ...kgo.Opt) *kgo.Client {
+	client, _ := p.config.Client(append(options, kgo.WithContext(p.ctx), kgo.WithHooks(&hooks{p: p}), // The settings were checked.
+		kgo.RecordPartitioner(kgo.BasicConsistentPartitioner(p.partitioner)))...)
+	return client
+}
+
+// partitioner also fails the records of a broker in trouble, before they are queued.
+func (p *Publisher) partitioner(topic string) func(*kgo.Record, int) int {
+	if _, seen := p.seen.LoadOrStore(topic, nil); !seen {
+		go func() {
+			if m, _ := kadm.NewClient(p.client.Load()).Metadata(p.ctx, topic); len(m.Brokers) > 1 && m.Topics[topic].Partitions.NumReplicas() == 1 {
+				p.config.Logger.Warn("Kafka topic has one replica, so losing a broker loses events", "topic", topic)
+			}
+		}()
+	}
+	byKey := kgo.StickyKeyPartitioner(p.config.Partitioner).ForTopic(topic)
+	return func(wire *kgo.Record, partitions int) int {
+		r, partition := wire.Context.(*record), rand.N(partitions)
+		if wire.Key != nil {
+			partition = byKey.Partition(wire, partitions)
+		}
+		leader, _, _ := p.client.Load().PartitionLeader(topic, int32(partition)) //nolint:gosec // Kafka counts them in 32 bits.
+		if r.leader.Store(leader); p.shed(r, leader) {
+			return -1
+		}
+		return partition
 	}
 }
 
-// Publish sends messages one after another, each once the one before is
-// confirmed, and stops at the first error. The key is the aggregate_id
-// metadata, if there is any. A message that is itself at fault gets a
-// [publish.ErrRefused].
+// call is one Send. Its context ends once all is reported, and the client then drops what is still queued.
+type call struct {
+	context.Context
+	end        context.CancelFunc
+	client     *kgo.Client
+	sentAt     time.Time
+	report     func(int, error)
+	unreported atomic.Int64
+}
+
+// record is an event on its way. As the context of wire, it leads back from the client's callbacks.
+type record struct {
+	*call
+	wire     kgo.Record
+	index    int
+	leader   atomic.Int32
+	reported atomic.Bool
+}
+
+func (r *record) finish(err error) {
+	if !r.reported.Swap(true) {
+		if r.report(r.index, err); r.unreported.Add(-1) == 0 {
+			r.end()
+		}
+	}
+}
+
+// Send implements [publish.Sender]. A missing topic or a failing broker fails its
+// own records quickly and delays no others. An outage is the caller's to retry.
+func (p *Publisher) Send(ctx context.Context, events []publish.Record, report func(index int, err error)) {
+	c := &call{client: p.client.Load(), sentAt: time.Now(), report: report}
+	c.Context, c.end = context.WithCancel(ctx)
+	c.unreported.Store(int64(len(events)))
+	records, settle := make([]record, len(events)), p.settle
+	enc := encoder{make([]byte, 0, 160*len(events)), make([]kgo.RecordHeader, 0, 8*len(events))}
+	for i, e := range events {
+		r := &records[i]
+		r.call, r.index, r.wire = c, i, kgo.Record{Topic: e.Topic, Timestamp: c.sentAt, Context: r}
+		if r.leader.Store(-1); p.badClock.Load() { // Only then, since retention may delete an old backlog on arrival.
+			r.wire.Timestamp = e.Event.CreatedAt
+		}
+		if !p.shed(r, e.Topic) {
+			enc.encode(&r.wire, e.Event, p.config.CloudEvents)
+			c.client.TryProduce(c, &r.wire, settle)
+		}
+	}
+	_ = c.client.Flush(ended) // It sends them together, and does not wait.
+	go p.watch(c, records)
+}
+
+// watch fails the records that the client would keep waiting.
+func (p *Publisher) watch(c *call, records []record) {
+	defer c.end()
+	for waiting := len(records) > 0; waiting; {
+		waiting = retry.Sleep(c, 250*time.Millisecond)
+		for i := range records {
+			if r := &records[i]; !waiting {
+				r.finish(c.Err())
+			} else {
+				p.shed(r, r.leader.Load())
+			}
+		}
+	}
+}
+
+// Publish sends messages one after another, each once the one before is confirmed, and stops at the first error.
+// The key is any aggregate_id metadata. A message that is itself at fault gets a [publish.ErrRefused].
 func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
+	fate := make(chan error, 1)
 	for _, msg := range messages {
-		err := p.publishUnder(p.plainMu.RLocker(), topic, msg)
-		if tooLarge(err) || invalid(err) { // Perhaps another message of its batch was.
-			err = p.publishUnder(&p.plainMu, topic, msg)
-		}
-		// sarama reports a message past Producer.MaxMessageBytes as a ConfigurationError.
-		if _, pastLimit := errors.AsType[sarama.ConfigurationError](err); pastLimit || tooLarge(err) || invalid(err) {
-			return refused(err)
-		}
+		e, err := outbox.FromMessage(msg)
 		if err != nil {
+			e = outbox.Event{ID: msg.UUID, Payload: msg.Payload, Headers: msg.Metadata, Aggregate: outbox.Aggregate{ID: msg.Metadata[outbox.HeaderAggregateID]}}
+		}
+		p.Send(context.Background(), []publish.Record{{Topic: topic, Event: &e}}, func(_ int, err error) { fate <- err })
+		if err := <-fate; err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *Publisher) publishUnder(lock sync.Locker, topic string, msg *message.Message) error {
-	lock.Lock()
-	defer lock.Unlock()
-	if p.ctx.Err() != nil {
-		return ErrClosed
-	}
-	if err := checkTopic(topic); err != nil {
-		return err
-	}
-	return p.plain.Publish(topic, msg)
-}
-
-// Close cuts the connections, without waiting for brokers, and fails whatever
-// is not confirmed yet.
-func (p *Publisher) Close() error {
-	p.cancel()
-	p.router.wait()
-	p.plainMu.Lock()
-	defer p.plainMu.Unlock()
-	return p.plain.Close()
-}
-
 // ClusterID implements [publish.Cluster].
 func (p *Publisher) ClusterID(ctx context.Context) (string, error) {
-	dir := directory{Config: p.router.Config}
-	defer func() { dir.conn.close() }()
-	metadata, err := dir.lookup(ctx, []string{})
-	if err != nil || metadata.ClusterID == nil {
-		return "", err
-	}
-	return *metadata.ClusterID, nil
+	cluster, err := kadm.NewClient(p.client.Load()).BrokerMetadata(ctx)
+	return cluster.Cluster, err
+}
+
+// ThrottledUntil implements [publish.Throttled].
+func (p *Publisher) ThrottledUntil() time.Time { return *cmp.Or(p.throttledUntil.Load(), &time.Time{}) }
+
+// Close cuts the connections, without waiting for brokers, and fails whatever is not confirmed yet.
+func (p *Publisher) Close() error {
+	p.cancel(ErrClosed)
+	p.careful.Close()
+	p.client.Load().Close()
+	return nil
 }

@@ -1,123 +1,102 @@
 package kafka
 
 import (
-	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"mime"
+	"net/url"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
-	"github.com/IBM/sarama"
-	wmkafka "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
-	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/outbox"
 )
 
-// headerOrder is the order of inorder's headers. The user's follow.
-var headerOrder = []string{
-	outbox.HeaderID, outbox.HeaderAggregateType, outbox.HeaderAggregateID, outbox.HeaderVersion,
-	outbox.HeaderEventType, outbox.HeaderCreatedAt, outbox.HeaderPreviousID,
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+func checkTopic(name string) error {
+	if !topicName.MatchString(name) {
+		return fmt.Errorf("kafka: topic %.100q must be 1 to 249 letters, digits, dots, underscores and hyphens", name)
+	}
+	return nil
 }
 
-// marshaler makes of a message the record that [encoder] makes of an event.
-type marshaler struct{ cloudEvents CloudEvents }
-
-func (m marshaler) Marshal(topic string, msg *message.Message) (*sarama.ProducerMessage, error) {
-	record, err := wmkafka.DefaultMarshaler{}.Marshal(topic, m.cloudEvents.message(msg))
-	if err != nil {
-		return nil, err
-	}
-	if id := msg.Metadata.Get(outbox.HeaderAggregateID); id != "" {
-		record.Key = sarama.StringEncoder(id)
-	}
-	record.Value = sarama.ByteEncoder(notNull(msg.Payload))
-	rank := func(h sarama.RecordHeader) uint { return uint(slices.Index(headerOrder, string(h.Key))) } // -1 comes last.
-	slices.SortFunc(record.Headers, func(a, b sarama.RecordHeader) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), bytes.Compare(a.Key, b.Key))
-	})
-	return record, nil
+// SaramaPartitioner places keys as sarama does by default, and so watermill-kafka.
+func SaramaPartitioner(key []byte, partitions int) int {
+	return kgo.SaramaCompatHasher(func(key []byte) uint32 { h := fnv.New32a(); h.Write(key); return h.Sum32() })(key, partitions)
 }
 
-// notNull keeps an empty payload from becoming a deletion.
-func notNull(payload []byte) []byte {
-	if payload == nil {
-		return []byte{}
-	}
-	return payload
-}
-
-// Generous allowances for what Kafka adds to the fields of an event.
-const (
-	recordOverhead = 200 // Our headers' names, the version, the time and lengths.
-	headerOverhead = 8
-	batchOverhead  = 400 // The batch's header and the topic's name.
-)
-
-// sizeOf is at least the size of the event's record.
-func sizeOf(e *outbox.Event) int {
-	size := recordOverhead + len(e.Payload) + len(e.ID) + len(e.PreviousID) + len(e.Type) +
-		len(e.Aggregate.Type) + 2*len(e.Aggregate.ID)
-	for name, value := range e.Headers {
-		size += headerOverhead + len(name) + len(value)
-	}
-	return size
-}
-
-// encoder builds record batches in memory that it uses again after each
-// request. When a slice grows, earlier records keep pointing into the old one.
+// encoder builds records in memory that they share. When a slice grows, earlier records keep the old one.
 type encoder struct {
-	text       []byte
-	headers    []sarama.RecordHeader
-	headerPtrs []*sarama.RecordHeader
-	records    []sarama.Record
-	recordPtrs []*sarama.Record
+	text    []byte
+	headers []kgo.RecordHeader
 }
 
-// batch returns a batch that is valid until reset.
-func (enc *encoder) batch(parcels []*parcel, settings *sarama.Config) *sarama.RecordBatch {
-	first := len(enc.recordPtrs)
-	for i, p := range parcels {
-		e, firstHeader := p.Event, len(enc.headerPtrs)
-		enc.header(outbox.HeaderID, e.ID)
-		for name, value := range e.Metadata() {
-			enc.header(name, value)
+// encode fills in r. An event without a version stands for a message that is none.
+func (enc *encoder) encode(r *kgo.Record, e *outbox.Event, cloud CloudEvents) {
+	first := len(enc.headers)
+	if enc.header(outbox.HeaderID, e.ID); e.Version == 0 {
+		maps.All(e.Headers)(enc.header)
+	} else {
+		cloud.event(e).Metadata()(enc.header)
+	}
+	r.Headers = slices.Clip(enc.headers[first:])
+	if r.Value = e.Payload; r.Value == nil {
+		r.Value = []byte{} // Kafka takes a null value for a deletion.
+	}
+	if e.Aggregate.ID != "" {
+		r.Key = []byte(e.Aggregate.ID)
+	}
+}
+
+func (enc *encoder) header(name, value string) bool {
+	enc.text = append(enc.text, value...)
+	enc.headers = append(enc.headers, kgo.RecordHeader{Key: name, Value: slices.Clip(enc.text[len(enc.text)-len(value):])})
+	return true
+}
+
+// CloudEvents, if Source is set, makes each event's record a CloudEvent 1.0 in binary mode, by adding headers.
+type CloudEvents struct {
+	Source      string // A URI reference that names the producer, such as "/shop/orders".
+	ContentType string // Describes the payloads of events that have no content-type header.
+}
+
+func (c CloudEvents) validate() error {
+	if _, err := url.Parse(c.Source); err != nil || strings.ContainsAny(c.Source, " \t") || c.Source == "" && c.ContentType != "" {
+		return errors.New("CloudEvents.Source must be a URI reference, such as /shop/orders")
+	}
+	if _, _, err := mime.ParseMediaType(c.ContentType); err != nil && c.ContentType != "" {
+		return errors.New("CloudEvents.ContentType must be a media type, such as application/json")
+	}
+	return nil
+}
+
+// event returns e with any attributes among its headers.
+func (c CloudEvents) event(e *outbox.Event) *outbox.Event {
+	if c.Source == "" {
+		return e
+	}
+	marked, contentType := *e, c.ContentType
+	marked.Headers = map[string]string{
+		"ce_specversion": "1.0", "ce_id": e.ID, "ce_source": c.Source, "ce_type": e.Type, "ce_subject": e.Aggregate.ID,
+		"ce_time": e.CreatedAt.UTC().Format(time.RFC3339Nano),
+	}
+	for name, value := range e.Headers {
+		// Readers ignore case. Headers copied from a consumed event must not pass this one off as that.
+		if lower := strings.ToLower(name); lower == "content-type" {
+			contentType = cmp.Or(value, contentType)
+		} else if !strings.HasPrefix(lower, "ce_") || marked.Headers[lower] == "" {
+			marked.Headers[name] = value
 		}
-		enc.records = append(enc.records, sarama.Record{
-			OffsetDelta: int64(i),
-			Key:         enc.bytes(e.Aggregate.ID),
-			Value:       notNull(e.Payload),
-			Headers:     enc.headerPtrs[firstHeader:],
-		})
-		enc.recordPtrs = append(enc.recordPtrs, &enc.records[len(enc.records)-1])
 	}
-	now := time.Now() // Not the event's time, or retention could delete an old backlog on arrival.
-	return &sarama.RecordBatch{
-		Version:              2,
-		PartitionLeaderEpoch: -1,
-		ProducerID:           -1,
-		ProducerEpoch:        -1,
-		FirstSequence:        -1,
-		Codec:                settings.Producer.Compression,
-		CompressionLevel:     settings.Producer.CompressionLevel,
-		FirstTimestamp:       now,
-		MaxTimestamp:         now,
-		LastOffsetDelta:      int32(len(parcels) - 1), //nolint:gosec // A batch holds a few thousand at most.
-		Records:              enc.recordPtrs[first:],
+	if contentType != "" && e.Type != outbox.Skipped { // A marker has no data to describe.
+		marked.Headers["content-type"] = contentType
 	}
-}
-
-func (enc *encoder) header(name, value string) {
-	enc.headers = append(enc.headers, sarama.RecordHeader{Key: enc.bytes(name), Value: enc.bytes(value)})
-	enc.headerPtrs = append(enc.headerPtrs, &enc.headers[len(enc.headers)-1])
-}
-
-func (enc *encoder) bytes(s string) []byte {
-	enc.text = append(enc.text, s...)
-	return enc.text[len(enc.text)-len(s):]
-}
-
-func (enc *encoder) reset() {
-	clear(enc.records) // Let go of the payloads.
-	clear(enc.recordPtrs)
-	*enc = encoder{enc.text[:0], enc.headers[:0], enc.headerPtrs[:0], enc.records[:0], enc.recordPtrs[:0]}
+	return &marked
 }

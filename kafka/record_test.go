@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/bridge/watermillkafka"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
@@ -21,7 +22,7 @@ import (
 
 func fullEvent() outbox.Event {
 	return outbox.Event{
-		Aggregate: outbox.Aggregate{Type: "order", ID: "é-7"}, Type: "Paid", Version: 12, ID: "e12", PreviousID: "e11",
+		Aggregate: outbox.Aggregate{Type: "order", ID: "é-7"}, Type: "Paid", Version: 12, ID: "e12", PreviousID: "e11", Outbox: "0123456789abcdef",
 		Payload: []byte("{\"a\":1e2,\"a\":\"\\u0000\"}\x00\xff"), Headers: map[string]string{"Trace": ""},
 		CreatedAt: time.Date(2020, 1, 2, 3, 4, 5, 6000, time.UTC),
 	}
@@ -56,7 +57,7 @@ func TestRecordsFollowTheContract(t *testing.T) {
 		}
 		want := []string{
 			"é-7", string(event.Payload), "_watermill_message_uuid=e12", "aggregate_type=order", "aggregate_id=é-7",
-			"aggregate_version=12", "event_type=Paid", "created_at=2020-01-02T03:04:05.000006Z", "previous_id=e11", "Trace=",
+			"aggregate_version=12", "event_type=Paid", "created_at=2020-01-02T03:04:05.000006Z", "previous_id=e11", "inorder_outbox=0123456789abcdef", "Trace=",
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Error(diff)
@@ -92,12 +93,15 @@ func TestKeysArePartitionedAsJavaDoesUnlessConfigured(t *testing.T) {
 			}
 		}
 		config := configFor(cluster.Brokers())
-		check(config, func(r *kgo.Record) int { return kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(r, partitions) })
-		config.Sarama.Producer.Partitioner = sarama.NewHashPartitioner
-		check(config, func(r *kgo.Record) int {
-			id, _ := sarama.NewHashPartitioner("").Partition(&sarama.ProducerMessage{Key: sarama.ByteEncoder(r.Key)}, partitions)
-			return int(id)
-		})
+		by := func(other sarama.PartitionerConstructor) func(*kgo.Record) int {
+			return func(r *kgo.Record) int {
+				id, _ := other("").Partition(&sarama.ProducerMessage{Key: sarama.ByteEncoder(r.Key)}, partitions)
+				return int(id)
+			}
+		}
+		check(config, by(sarama.NewMurmur2Partitioner))
+		config.Partitioner = kafka.SaramaPartitioner
+		check(config, by(sarama.NewHashPartitioner))
 	})
 }
 
@@ -119,11 +123,11 @@ func TestStockSubscriberReadsOurMessages(t *testing.T) {
 
 	stock, err := wmkafka.NewSubscriber(wmkafka.SubscriberConfig{
 		Brokers: cluster.Brokers(), Unmarshaler: wmkafka.DefaultMarshaler{}, ConsumerGroup: rand.Text(),
-		OverwriteSaramaConfig: kafka.DefaultSarama(),
+		OverwriteSaramaConfig: watermillkafka.DefaultSarama(),
 	}, nil)
 	must(t, err)
 	defer func() { must(t, stock.Close()) }()
-	wantEvent(t, receive(t, subscribe(t, stock, topic)), event)
+	wantEvent(t, receive(t, listen(t, stock, topic)), event)
 }
 
 func TestSubscriberReadsAStockPublisher(t *testing.T) {
@@ -131,10 +135,10 @@ func TestSubscriberReadsAStockPublisher(t *testing.T) {
 	cluster := testharness.Kafka(t)
 	topic, event := cluster.Topic(t, 1, nil), fullEvent()
 	stock, err := wmkafka.NewPublisher(wmkafka.PublisherConfig{
-		Brokers: cluster.Brokers(), Marshaler: wmkafka.DefaultMarshaler{}, OverwriteSaramaConfig: kafka.DefaultSarama(),
+		Brokers: cluster.Brokers(), Marshaler: wmkafka.DefaultMarshaler{}, OverwriteSaramaConfig: watermillkafka.DefaultSarama(),
 	}, nil)
 	must(t, err)
 	defer func() { must(t, stock.Close()) }()
 	must(t, stock.Publish(topic, event.Message()))
-	wantEvent(t, receive(t, subscribe(t, newSubscriber(t, configFor(cluster.Brokers()), rand.Text()), topic)), event)
+	wantEvent(t, receive(t, listen(t, newSubscriber(t, configFor(cluster.Brokers()), rand.Text()), topic)), event)
 }

@@ -3,13 +3,14 @@ package kafka_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 
-	"github.com/IBM/sarama"
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/inorder/inorder/internal/testharness"
@@ -72,11 +73,11 @@ func TestRaisingTheTopicsLimitIsEnoughForLargeRecords(t *testing.T) {
 		config := configFor(cluster.Brokers())
 		topic := cluster.Topic(t, 1, map[string]string{"max.message.bytes": "8000000"})
 		confirm(t, sender(config), records(topic, 2, 5<<20))
-		if got := receive(t, subscribe(t, newSubscriber(t, config, topic), topic)); len(got.Payload) != 5<<20 {
+		if got := receive(t, listen(t, newSubscriber(t, config, topic), topic)); len(got.Payload) != 5<<20 {
 			t.Errorf("%d bytes arrived", len(got.Payload))
 		}
 
-		config.Sarama.Producer.MaxMessageBytes = 1 << 20
+		config.Options = []kgo.Opt{kgo.ProducerBatchMaxBytes(1 << 20)}
 		wantRefused(t, send(t, sender(config), append(records(topic, 1, 2<<20), records(topic, 1, 1)...)), 0)
 	})
 }
@@ -84,8 +85,10 @@ func TestRaisingTheTopicsLimitIsEnoughForLargeRecords(t *testing.T) {
 func TestRecordPastTheBrokersRequestLimitIsRefused(t *testing.T) {
 	t.Parallel()
 	settings := map[string]string{"socket.request.max.bytes": "200000"}
-	cluster := testharness.FakeKafka(t, kfake.BrokerConfigs(settings))
-	if testharness.Kafka(t).Fake == nil { // Only the real one also enforces it.
+	fake := newFaultyKafka(t, 1, kfake.BrokerConfigs(settings))
+	fake.brokers[0].limit.Store(200_000)
+	cluster := fake.Cluster
+	if testharness.Kafka(t).Fake == nil {
 		cluster = testharness.RealKafka(t, testharness.KafkaOptions{Settings: settings})
 	}
 	sent := records(cluster.Topic(t, 3, nil), 100, 20_000)
@@ -93,17 +96,24 @@ func TestRecordPastTheBrokersRequestLimitIsRefused(t *testing.T) {
 	wantRefused(t, send(t, newPublisher(t, configFor(cluster.Brokers())), sent), 5)
 }
 
-func TestBrokerThatWillNotTellItsLimitIsStillUsed(t *testing.T) {
+func TestBrokerThatCutsLargeRequestsAndHidesItsLimitIsDrainedWithoutWaste(t *testing.T) {
 	t.Parallel()
-	cluster := testharness.FakeKafka(t)
-	topic, config := cluster.Topic(t, 1, nil), configFor(cluster.Brokers())
-	cluster.Fake.ControlKey(kmsg.DescribeConfigs.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		cluster.Fake.KeepControl()
-		return nil, errors.New("cut the connection"), true
-	})
-	confirm(t, newPublisher(t, config), records(topic, 1, 1))
-	config.Sarama.Version = sarama.V1_0_0_0 // Too old to ask.
-	confirm(t, newPublisher(t, config), records(topic, 1, 1))
+	for limit, mostCuts := range map[int64]int64{1 << 20: 0, 1_000_000: 0, 300_000: 40} {
+		t.Run(fmt.Sprint(limit), func(t *testing.T) {
+			t.Parallel()
+			cluster := newFaultyKafka(t, 1)
+			topic, p, broker := cluster.Topic(t, 6, nil), newPublisher(t, configFor(cluster.Brokers())), cluster.brokers[0]
+			broker.limit.Store(limit)
+			cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Count: -1, Err: kerr.ClusterAuthorizationFailed})
+			confirm(t, p, records(topic, 1, 1))
+			for range 3 {
+				confirm(t, p, records(topic, 1000, 4000))
+			}
+			if stored := len(cluster.Records(t, topic)); stored != 3001 || broker.cuts.Load() > mostCuts {
+				t.Errorf("%d records stored, want 3001; %d requests cut, want at most %d", stored, broker.cuts.Load(), mostCuts)
+			}
+		})
+	}
 }
 
 func TestInvalidRecordsAreFoundByHalving(t *testing.T) {

@@ -3,151 +3,142 @@ package kafka
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/subscribe"
 )
 
-const (
-	// leaveTimeout is how long an ending subscription has to commit and leave its
-	// group, before its connections are cut.
-	leaveTimeout = 3 * time.Second
-	// rejoinGap keeps a partition that cannot be read from spinning its group.
-	rejoinGap = 100 * time.Millisecond
-	// warnEvery limits the log while one failure lasts.
-	warnEvery = 30 * time.Second
-)
-
-// Subscriber is a [message.Subscriber] on a consumer group. It commits an offset
-// only when every message before it is acked, and delivers a nacked message again.
-//
-// A message's context ends when the message is acked or nacked, or its partition
-// is given up. While an older message is unanswered, the answer may go unnoticed
-// for 250 ms. watermill-kafka's MessagePartitionFromCtx and its siblings work on it.
+// Subscriber is a [message.Subscriber] and a [subscribe.Source] on a consumer group. It moves
+// past a message only when all before it are acked, and delivers a nacked message again.
 type Subscriber struct {
-	config Config
-	group  string
-	ctx    context.Context // Ends at Close.
-	cancel context.CancelFunc
-
-	mu            sync.Mutex // Orders Subscribe and Close.
-	subscriptions sync.WaitGroup
+	config  Config
+	group   string
+	ctx     context.Context // Ends at Close.
+	cancel  context.CancelFunc
+	running sync.RWMutex // Each subscription shares it.
 }
 
-var _ message.Subscriber = (*Subscriber)(nil)
-
-// NewSubscriber returns a subscriber for a consumer group, whose members share
-// the partitions. It connects when it is first used.
+// NewSubscriber returns a subscriber for a group, whose members share the partitions. It connects when it is used.
 func NewSubscriber(config Config, group string) (*Subscriber, error) {
-	config, err := config.resolve(subscriberRules)
-	if err != nil {
+	if err := config.resolve(); err != nil {
 		return nil, err
+	} else if group = strings.TrimSpace(group); group == "" || len(group+config.InstanceID) > 10_000 {
+		return nil, errors.New("kafka: the consumer group needs a name, of at most 10,000 bytes with InstanceID")
 	}
-	if group = strings.TrimSpace(group); group == "" {
-		return nil, errors.New("kafka: the consumer group needs a name")
-	}
-	config.Sarama.Metadata.AllowAutoTopicCreation = false // A reader must not decide how a topic is replicated.
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Subscriber{config: config, group: group, ctx: ctx, cancel: cancel}, nil
 }
 
-// Subscribe delivers the topic's messages, from the group's committed offsets or
-// else the oldest, until ctx ends or the subscriber is closed. It returns at
-// once: brokers that are down, and a topic that does not exist yet, are logged
-// and waited for.
+// Group implements [subscribe.Member].
+func (s *Subscriber) Group() string { return s.group }
+
+// Subscribe delivers the topic's messages, from the group's offsets or else the oldest, until ctx ends
+// or the subscriber is closed. Brokers that are down and a missing topic are logged and waited for.
 func (s *Subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	return s.SubscribeFrom(ctx, topic, nil)
+}
+
+// SubscribeFrom implements [subscribe.Source].
+func (s *Subscriber) SubscribeFrom(ctx context.Context, topic string, positions subscribe.Positions) (<-chan *message.Message, error) {
 	if err := checkTopic(topic); err != nil {
 		return nil, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
+	} else if s.ctx.Err() != nil {
 		return nil, ErrClosed
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	unbind := context.AfterFunc(s.ctx, cancel)
-	sub := &subscription{Config: s.config, ctx: ctx, group: s.group, topic: topic, out: make(chan *message.Message)}
-	sub.Logger = sub.Logger.With(slog.String("group", s.group), slog.String("topic", topic))
-	s.subscriptions.Go(func() {
-		defer cancel()
+	unbind, out := context.AfterFunc(s.ctx, cancel), make(chan *message.Message)
+	s.running.RLock()
+	go func() {
+		defer s.running.RUnlock()
+		defer close(out)
 		defer unbind()
-		defer close(sub.out)
-		sub.run()
-	})
-	return sub.out, nil
+		for again := true; again; again = retry.Sleep(ctx, 250*time.Millisecond) {
+			(&member{Subscriber: s, topic: topic, positions: positions, out: out}).run(ctx)
+		}
+	}()
+	return out, nil
 }
 
-// Close commits what was acked, leaves the group and closes the subscriptions'
-// channels. It waits a few seconds at most for brokers, and not for handlers.
+// Close saves what was acked, leaves the group and closes the channels. It waits a few seconds for brokers, and not for handlers.
 func (s *Subscriber) Close() error {
-	s.mu.Lock()
 	s.cancel()
-	s.mu.Unlock()
-	s.subscriptions.Wait()
+	s.running.Lock()
+	defer s.running.Unlock()
 	return nil
 }
 
-// subscription is one member of the group, reading one topic.
-type subscription struct {
-	Config
-	ctx   context.Context
-	group string
-	topic string
-	out   chan *message.Message
+// member is one stay in the group, for one topic. It ends if a position stops
+// making sense, so that what became of the records is judged only in locate.
+type member struct {
+	*Subscriber
+	topic     string
+	positions subscribe.Positions // Nil if the group's offsets are all there is.
+	out       chan<- *message.Message
+	client    *kgo.Client
+	held      sync.Map // A *partition by its number.
+	warnedAt  atomic.Int64
 
-	warnMu   sync.Mutex
-	warnedAt time.Time
+	saving    sync.Mutex // Guards the partitions' positions, and:
+	retention time.Duration
 }
 
-func (s *subscription) run() {
-	// Connections outlive the subscription for long enough to say goodbye.
-	connected, cut := context.WithCancel(context.WithoutCancel(s.ctx))
+func (m *member) run(ctx context.Context) {
+	ctx, leave := context.WithCancel(ctx)
+	connected, cut := context.WithCancel(context.WithoutCancel(ctx)) // For long enough to save and say goodbye.
 	defer cut()
-	defer context.AfterFunc(s.ctx, func() {
-		retry.Sleep(connected, leaveTimeout)
-		cut()
-	})()
-
-	for failures := 1; s.ctx.Err() == nil; failures++ {
-		s.warn(s.consume(connected))
-		retry.Sleep(s.ctx, retry.Delay(failures, rejoinGap, time.Second))
+	context.AfterFunc(ctx, func() { retry.Sleep(connected, brokerTimeout); cut() })
+	release := func(_ context.Context, _ *kgo.Client, lost map[string][]int32) { m.release(connected, lost[m.topic]) }
+	options := []kgo.Opt{
+		kgo.WithContext(connected), kgo.ConsumerGroup(m.group), kgo.DisableAutoCommit(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.KeepControlRecords(), // Or a position would never pass a transaction's last offset.
+		kgo.BlockRebalanceOnPoll(), kgo.OnPartitionsRevoked(release), kgo.OnPartitionsLost(release),
+		kgo.AdjustFetchOffsetsFn(func(joined context.Context, gained map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+			m.release(connected, slices.Collect(maps.Keys(gained[m.topic]))) // A rebalance may have cut the last call short.
+			for m.warn(joined, m.locate(joined, ctx, gained[m.topic])) && retry.Sleep(joined, time.Second/2) {
+			}
+			return gained, joined.Err()
+		}),
 	}
+	if m.config.InstanceID != "" { // Members of one name would evict each other.
+		options = append(options, kgo.InstanceID(m.config.InstanceID+"."+m.topic))
+	}
+	m.client, _ = m.config.Client(options...) // The settings were checked.
+	m.client.AddConsumeTopics(m.topic)
+	var saver sync.WaitGroup
+	saver.Go(func() { m.keepSaving(ctx) })
+	for ; ctx.Err() == nil; m.client.AllowRebalance() {
+		fetches := m.client.PollFetches(ctx)
+		fetches.EachError(func(_ string, _ int32, err error) {
+			if _, truncated := errors.AsType[*kgo.ErrDataLoss](err); m.warn(ctx, err) && truncated || isAny(err, kerr.OffsetOutOfRange, kerr.UnknownTopicID) {
+				leave()
+			}
+		})
+		fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
+			if p, ok := m.held.Load(fetched.Partition); ok && len(fetched.Records) > 0 {
+				p.(*partition).enqueue(fetched.Records)
+			}
+		})
+	}
+	leave()
+	saver.Wait()
+	m.client.CloseAllowingRebalance() // It releases the partitions.
 }
 
-// consume takes part in the group until something fails. Each call has a new
-// client, since sarama's goes on asking a coordinator that has died.
-func (s *subscription) consume(connected context.Context) error {
-	connected, cut := context.WithCancel(connected)
-	defer cut()
-	group, err := sarama.NewConsumerGroup(s.Brokers, s.group, boundTo(connected, s.Sarama))
-	if err != nil {
-		return err
+// warn reports whether there is an error. It logs one in 30 s.
+func (m *member) warn(ctx context.Context, err error) bool {
+	if now := time.Now().Unix(); err != nil && ctx.Err() == nil && now > m.warnedAt.Load()+30 {
+		m.warnedAt.Store(now)
+		m.config.Logger.Warn("cannot consume from Kafka; retrying", "group", m.group, "topic", m.topic, "error", err)
 	}
-	var logging sync.WaitGroup
-	logging.Go(func() {
-		for err := range group.Errors() {
-			s.warn(err)
-		}
-	})
-	for open := true; open; open = err == nil && retry.Sleep(s.ctx, rejoinGap) {
-		err = group.Consume(s.ctx, []string{s.topic}, s)
-	}
-	_ = group.Close() // If leaving fails, the broker drops the member by itself.
-	logging.Wait()
-	return err
-}
-
-func (s *subscription) warn(err error) {
-	s.warnMu.Lock()
-	defer s.warnMu.Unlock()
-	if err != nil && s.ctx.Err() == nil && time.Since(s.warnedAt) > warnEvery {
-		s.warnedAt = time.Now()
-		s.Logger.Warn("cannot consume from Kafka; retrying", "error", err)
-	}
+	return err != nil
 }

@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"crypto/rand"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -61,7 +62,7 @@ func filled(t *testing.T, n, payloadBytes int) (config kafka.Config, topic strin
 func TestOneMessageIsInFlightByDefault(t *testing.T) {
 	t.Parallel()
 	config, topic := filled(t, 2, 1)
-	messages := subscribe(t, newSubscriber(t, config, topic), topic)
+	messages := listen(t, newSubscriber(t, config, topic), topic)
 	first := receiveOffset(t, messages, 0)
 	wantSilence(t, messages)
 	first.Nack()
@@ -74,7 +75,7 @@ func TestManyInFlightCommitsOnlyContiguousAcks(t *testing.T) {
 	config, topic := filled(t, 20, 1)
 	config.MaxInFlight = 10
 	s := newSubscriber(t, config, topic)
-	messages := subscribe(t, s, topic)
+	messages := listen(t, s, topic)
 	var held []*message.Message
 	for offset := range 10 {
 		held = append(held, receiveOffset(t, messages, offset))
@@ -92,16 +93,15 @@ func TestManyInFlightCommitsOnlyContiguousAcks(t *testing.T) {
 	wantSilence(t, messages)
 
 	must(t, s.Close())
-	receiveOffset(t, subscribe(t, newSubscriber(t, config, topic), topic), 3)
+	receiveOffset(t, listen(t, newSubscriber(t, config, topic), topic), 3)
 }
 
 func TestAckJustBeforeCloseIsCommitted(t *testing.T) {
 	t.Parallel()
 	config, topic := filled(t, 5, 1)
-	config.Sarama.Consumer.Offsets.AutoCommit.Interval = time.Hour
 	for offset := range 5 {
 		s := newSubscriber(t, config, topic)
-		receiveOffset(t, subscribe(t, s, topic), offset).Ack()
+		receiveOffset(t, listen(t, s, topic), offset).Ack()
 		must(t, s.Close())
 	}
 }
@@ -110,14 +110,14 @@ func TestBytesInFlightAreBounded(t *testing.T) {
 	t.Parallel()
 	config, topic := filled(t, 21, 900_000)
 	config.MaxInFlight = 1000
-	messages := subscribe(t, newSubscriber(t, config, topic), topic)
+	messages := listen(t, newSubscriber(t, config, topic), topic)
 	first := receiveOffset(t, messages, 0)
-	for offset := 1; offset < 19; offset++ { // 16 MiB.
+	for offset := 1; offset < 18; offset++ { // 16 MiB.
 		receiveOffset(t, messages, offset)
 	}
 	wantSilence(t, messages)
 	first.Ack()
-	receiveOffset(t, messages, 19)
+	receiveOffset(t, messages, 18)
 }
 
 func TestForeignRecordsAreDeliveredWithTheirPlace(t *testing.T) {
@@ -132,7 +132,7 @@ func TestForeignRecordsAreDeliveredWithTheirPlace(t *testing.T) {
 		&kgo.Record{Topic: topic, Partition: 1, Key: []byte("k"), Value: []byte{}, Headers: []kgo.RecordHeader{{Key: "null"}}},
 	).FirstErr())
 
-	messages := subscribe(t, newSubscriber(t, configFor(cluster.Brokers()), topic), topic)
+	messages := listen(t, newSubscriber(t, configFor(cluster.Brokers()), topic), topic)
 	null := receiveOffset(t, messages, 0)
 	null.Ack()
 	empty := receiveOffset(t, messages, 1)
@@ -151,7 +151,7 @@ func TestSubscriberWaitsForItsTopicAndReadsAddedPartitionsFromTheStart(t *testin
 	t.Parallel()
 	cluster := testharness.Kafka(t)
 	config, topic := configFor(cluster.Brokers()), rand.Text()
-	messages := subscribe(t, newSubscriber(t, config, topic), topic)
+	messages := listen(t, newSubscriber(t, config, topic), topic)
 	wantSilence(t, messages)
 	must(t, cluster.CreateTopic(t.Context(), topic, 3, nil))
 	roundTrip := func() {
@@ -168,7 +168,7 @@ func TestSubscriberCreatesNoTopic(t *testing.T) {
 	t.Parallel()
 	cluster := testharness.FakeKafka(t, kfake.AllowAutoTopicCreation())
 	lookups := cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Count: -1, Observe: true})
-	subscribe(t, newSubscriber(t, configFor(cluster.Brokers()), "group"), "typo")
+	listen(t, newSubscriber(t, configFor(cluster.Brokers()), "group"), "typo")
 	testharness.Eventually(t, "it has asked twice", func() bool { return lookups.Hits() > 1 })
 	if cluster.Fake.TopicInfo("typo") != nil {
 		t.Error("the topic was created")
@@ -180,9 +180,9 @@ func TestSubscriberSurvivesBrokerRestarts(t *testing.T) {
 	cluster := newFaultyKafka(t, 1)
 	config, topic, broker := configFor(cluster.Brokers()), cluster.topicOn(t, 0), cluster.brokers[0]
 	broker.stop()
-	messages := subscribe(t, newSubscriber(t, config, topic), topic)
+	messages := listen(t, newSubscriber(t, config, topic), topic)
 	for range 2 {
-		time.Sleep(time.Second) // The outage outlasts sarama's own retries.
+		time.Sleep(time.Second) // The outage outlasts the client's own retries.
 		broker.restart()
 		sent := records(topic, 10, 1)
 		confirm(t, newPublisher(t, config), sent)
@@ -204,10 +204,10 @@ func TestRecreatedTopicIsCommittedFromItsStart(t *testing.T) {
 
 	p, s := newPublisher(t, config), newSubscriber(t, config, "group")
 	confirm(t, p, records("orders", 2, 1))
-	receiveOffset(t, subscribe(t, s, "orders"), 0).Ack()
+	receiveOffset(t, listen(t, s, "orders"), 0).Ack()
 	must(t, s.Close())
 	confirm(t, p, records("orders", 60, 1))
-	receiveOffset(t, subscribe(t, newSubscriber(t, config, "group"), "orders"), 1)
+	receiveOffset(t, listen(t, newSubscriber(t, config, "group"), "orders"), 1)
 }
 
 func TestRebalanceCompletesWhileAHandlerFailsOrHangs(t *testing.T) {
@@ -220,22 +220,24 @@ func TestRebalanceCompletesWhileAHandlerFailsOrHangs(t *testing.T) {
 			t.Parallel()
 			cluster := testharness.Kafka(t)
 			config, topic := configFor(cluster.Brokers()), cluster.Topic(t, 2, nil)
-			config.Sarama.Consumer.Group.Rebalance.Timeout = 5 * testharness.Patience // The broker must not be what ends it.
+			config.Options = append(config.Options, kgo.RebalanceTimeout(5*testharness.Patience)) // The broker must not be what ends it.
 			sent := records(topic, 20, 1)
 			confirm(t, newPublisher(t, config), sent)
 			sick := newSubscriber(t, config, topic)
-			sickMessages := subscribe(t, sick, topic)
-			first := receive(t, sickMessages)
-			handle(first)
+			sickMessages := listen(t, sick, topic)
+			held := []*message.Message{receive(t, sickMessages), receive(t, sickMessages)} // One of each partition.
+			handle(held[0])
+			handle(held[1])
 			go func() {
 				for msg := range sickMessages {
 					handle(msg)
 				}
 			}()
 
-			messages := subscribe(t, newSubscriber(t, config, topic), topic)
-			receive(t, messages).Nack()
-			receive(t, first.Context().Done())
+			messages := listen(t, newSubscriber(t, config, topic), topic)
+			moved := receive(t, messages)
+			moved.Nack()
+			receive(t, held[slices.IndexFunc(held, func(msg *message.Message) bool { return msg.UUID == moved.UUID })].Context().Done())
 			must(t, sick.Close())
 			receiveAll(t, messages, sent)
 		})
@@ -245,15 +247,15 @@ func TestRebalanceCompletesWhileAHandlerFailsOrHangs(t *testing.T) {
 func TestSubscriberClosesThoughTheBrokerNeverAnswers(t *testing.T) {
 	t.Parallel()
 	cluster := newFaultyKafka(t, 1)
-	config, topic := configFor(cluster.Brokers()), cluster.topicOn(t, 0)
+	config, topic := configFor(cluster.Brokers(), patient), cluster.topicOn(t, 0)
 	confirm(t, newPublisher(t, config), records(topic, 1, 1))
 	s := newSubscriber(t, config, topic)
-	messages := subscribe(t, s, topic)
+	messages := listen(t, s, topic)
 	msg := receive(t, messages)
 	cluster.brokers[0].hung.Store(true)
 	msg.Ack()
 	for range 100 {
-		subscribe(t, s, topic)
+		listen(t, s, topic)
 	}
 	closed := make(chan error)
 	go func() { closed <- s.Close() }()
@@ -267,7 +269,7 @@ func TestContextEndsWithItsAckThoughOlderMessagesAreUnanswered(t *testing.T) {
 	t.Parallel()
 	config, topic := filled(t, 2, 1)
 	config.MaxInFlight = 2
-	messages := subscribe(t, newSubscriber(t, config, topic), topic)
+	messages := listen(t, newSubscriber(t, config, topic), topic)
 	older, newer := receiveOffset(t, messages, 0), receiveOffset(t, messages, 1)
 	newer.Ack()
 	testharness.Eventually(t, "the end of the context", func() bool { return newer.Context().Err() != nil })

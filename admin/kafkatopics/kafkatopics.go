@@ -5,127 +5,117 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/IBM/sarama"
-	wmkafka "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/inorder/inorder/admin"
-	"github.com/inorder/inorder/internal/brokerlist"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
 )
 
 // New returns an [admin.Broker] that connects for each call. It creates no
 // topic and joins no consumer group.
-func New(config kafka.Config) admin.Broker {
-	settings := *cmp.Or(config.Sarama, kafka.DefaultSarama())
-	settings.Metadata.AllowAutoTopicCreation = false
-	settings.Consumer.Return.Errors = true
-	return cluster{brokerlist.Split(config.Brokers...), &settings}
-}
+func New(config kafka.Config) admin.Broker { return cluster{config} }
 
-type cluster struct {
-	addrs    []string
-	settings *sarama.Config
-}
+type cluster struct{ config kafka.Config }
 
-func (c cluster) Describe(_ context.Context, names []string) ([]admin.Topic, error) {
-	client, err := sarama.NewClusterAdmin(c.addrs, c.settings)
+// An operator is waiting, so a broker that fails is not asked for long.
+var fewRetries = kgo.RequestRetries(3)
+
+func (c cluster) Describe(ctx context.Context, names []string) ([]admin.Topic, error) {
+	client, err := c.config.Client(fewRetries)
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	if len(names) == 0 { // Kafka would take that to mean all.
-		return nil, nil
+	// Not through kadm, where one forbidden topic fails them all.
+	request := kmsg.MetadataRequest{Topics: make([]kmsg.MetadataRequestTopic, len(names))}
+	for i := range names {
+		request.Topics[i].Topic = &names[i]
 	}
-	described, err := client.DescribeTopics(names)
+	metadata, err := request.RequestWith(ctx, client)
 	if err != nil {
 		return nil, err
 	}
-	topics := make([]admin.Topic, len(described))
-	for i, d := range described {
+	topics := make([]admin.Topic, len(metadata.Topics))
+	for i, described := range metadata.Topics {
 		t := &topics[i]
-		if t.Name = d.Name; !errors.Is(d.Err, sarama.ErrNoError) {
-			t.Err = d.Err
+		if t.Name, t.Err = *described.Topic, kerr.ErrorForCode(described.ErrorCode); t.Err != nil {
 			continue
 		}
-		for j, partition := range d.Partitions {
+		for j, partition := range described.Partitions {
 			if j == 0 || len(partition.Replicas) < t.Replicas {
 				t.Replicas = len(partition.Replicas)
 			}
 		}
-		//nolint:staticcheck // One topic at a time is all that is needed.
-		entries, err := client.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: d.Name})
-		if err != nil {
-			return nil, fmt.Errorf("settings of topic %s: %w", d.Name, err)
-		}
-		settings := map[string]string{}
-		for _, entry := range entries {
-			settings[entry.Name] = entry.Value
-		}
-		// A setting that is not reported reads as 0, and so is pointed out.
-		t.MaxMessageBytes, _ = strconv.Atoi(settings["max.message.bytes"])
-		t.MinInSync, _ = strconv.Atoi(settings["min.insync.replicas"])
-		t.Compacted = strings.Contains(settings["cleanup.policy"], "compact")
-		t.UncleanElection = settings["unclean.leader.election.enable"] == "true"
+		t.SettingsErr = readSettings(ctx, client, t)
 	}
+	slices.SortFunc(topics, func(a, b admin.Topic) int { return strings.Compare(a.Name, b.Name) })
 	return topics, nil
 }
 
+func readSettings(ctx context.Context, client *kgo.Client, t *admin.Topic) error {
+	resources, err := kadm.NewClient(client).DescribeTopicConfigs(ctx, t.Name)
+	resource, missing := resources.On(t.Name, nil)
+	if err := cmp.Or(err, missing, resource.Err); err != nil {
+		return err
+	}
+	settings := map[string]string{}
+	for _, entry := range resource.Configs {
+		settings[entry.Key] = entry.MaybeValue()
+	}
+	// A setting that is not reported reads as 0, and so is pointed out.
+	t.MaxMessageBytes, _ = strconv.Atoi(settings["max.message.bytes"])
+	t.MinInSync, _ = strconv.Atoi(settings["min.insync.replicas"])
+	t.Compacted = strings.Contains(settings["cleanup.policy"], "compact")
+	t.UncleanElection = settings["unclean.leader.election.enable"] == "true"
+	return nil
+}
+
 func (c cluster) Read(ctx context.Context, topic string, visit func(outbox.Event)) error {
-	client, err := sarama.NewClient(c.addrs, c.settings)
+	// Another producer's open transaction must not hide our events, and its marker may be a partition's last offset.
+	client, err := c.config.Client(fewRetries, kgo.FetchIsolationLevel(kgo.ReadUncommitted()), kgo.KeepControlRecords())
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	partitions, err := client.Partitions(topic)
-	if err != nil {
+	starts, err := kadm.NewClient(client).ListStartOffsets(ctx, topic)
+	if err := cmp.Or(err, starts.Error()); err != nil {
 		return err
 	}
-	for _, partition := range partitions {
-		if err := readPartition(ctx, client, topic, partition, visit); err != nil {
-			return fmt.Errorf("partition %d: %w", partition, err)
+	ends, err := kadm.NewClient(client).ListEndOffsets(ctx, topic)
+	if err := cmp.Or(err, ends.Error()); err != nil {
+		return err
+	}
+	unread := ends[topic]
+	maps.DeleteFunc(unread, func(id int32, end kadm.ListedOffset) bool { return end.Offset <= starts[topic][id].Offset })
+	client.AddConsumeTopics(topic)
+	for len(unread) > 0 {
+		limited, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("the broker has sent nothing for a minute"))
+		fetches := client.PollFetches(limited)
+		err := cmp.Or(context.Cause(limited), fetches.Err())
+		if cancel(); err != nil {
+			return err
 		}
-	}
-	return nil
-}
-
-// quiet ends a partition whose last offsets are transaction markers, which are never delivered.
-const quiet = 30 * time.Second
-
-func readPartition(ctx context.Context, client sarama.Client, topic string, partition int32, visit func(outbox.Event)) error {
-	next, startErr := client.GetOffset(topic, partition, sarama.OffsetOldest)
-	end, endErr := client.GetOffset(topic, partition, sarama.OffsetNewest)
-	if err := errors.Join(startErr, endErr); err != nil || next >= end {
-		return err
-	}
-	consumer, err := sarama.NewConsumerFromClient(client)
-	if err != nil {
-		return err
-	}
-	defer consumer.Close()
-	records, err := consumer.ConsumePartition(topic, partition, sarama.OffsetOldest)
-	if err != nil {
-		return err
-	}
-	defer records.Close()
-	for next < end {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(quiet):
-			return nil
-		case failure := <-records.Errors():
-			return failure
-		case record := <-records.Messages():
-			next = record.Offset + 1
-			if msg, err := (wmkafka.DefaultMarshaler{}).Unmarshal(record); err != nil {
-				return err
-			} else if event, err := outbox.FromMessage(msg); err == nil { // Others may share the topic.
+		for record := range fetches.RecordsAll() {
+			if record.Offset+1 >= unread[record.Partition].Offset {
+				delete(unread, record.Partition)
+			}
+			msg := message.NewMessage("", record.Value)
+			for _, header := range record.Headers {
+				msg.Metadata[header.Key] = string(header.Value)
+			}
+			msg.UUID = msg.Metadata[outbox.HeaderID]
+			if event, err := outbox.FromMessage(msg); err == nil { // Others may share the topic.
 				visit(event)
 			}
 		}

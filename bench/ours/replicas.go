@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/inorder/inorder/bench/rig"
 	"github.com/inorder/inorder/internal/testharness/tether"
 	"github.com/inorder/inorder/kafka"
@@ -32,8 +34,7 @@ type Limits struct {
 func (c RelayCommand) Run(ctx context.Context) error {
 	to := kafka.Config{Brokers: c.Brokers}
 	if c.Distance > 0 {
-		to.Sarama = kafka.DefaultSarama()
-		to.Sarama.Net.Proxy.Enable, to.Sarama.Net.Proxy.Dialer = true, distance(c.Distance)
+		to.Options = []kgo.Opt{kgo.Dialer(distance(c.Distance).dial)}
 	}
 	return runRelay(ctx, c.DatabaseURL, to, relay.Config{MaxInFlight: c.MaxInFlight}, unwatched)
 }
@@ -41,8 +42,8 @@ func (c RelayCommand) Run(ctx context.Context) error {
 // distance dials connections whose writes take that long.
 type distance time.Duration
 
-func (d distance) Dial(network, addr string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(context.Background(), network, addr)
+func (d distance) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
 	return distantConn{conn, time.Duration(d)}, err
 }
 

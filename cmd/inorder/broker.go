@@ -22,8 +22,9 @@ func (b brokerFlags) config(logger *slog.Logger) (kafka.Config, error) {
 	if strings.TrimSpace(b.Brokers) == "" {
 		return kafka.Config{}, errors.New("set KAFKA_BROKERS or --kafka-brokers")
 	}
-	config := kafka.Config{Brokers: []string{b.Brokers}, Sarama: kafka.DefaultSarama(), Logger: logger}
-	return config, errors.Join(b.applyTLS(config.Sarama), b.applySASL(config.Sarama))
+	encryption, tlsErr := b.tls()
+	login, saslErr := b.sasl()
+	return kafka.Config{Brokers: []string{b.Brokers}, TLS: encryption, SASL: login, Logger: logger}, errors.Join(tlsErr, saslErr)
 }
 
 // topics returns a view of the topics, and the mapping that leads to them.

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/kafka"
@@ -64,8 +65,7 @@ func (m *mortal) live(ctx context.Context) error {
 	defer m.pool.Close()
 
 	settings := m.bench.kafka
-	settings.Sarama, settings.Logger = kafka.DefaultSarama(), quiet
-	settings.Sarama.Net.Proxy.Enable, settings.Sarama.Net.Proxy.Dialer = true, m
+	settings.Options, settings.Logger = []kgo.Opt{kgo.Dialer(m.DialContext)}, quiet
 	if m.publisher, err = kafka.NewPublisher(settings); err != nil {
 		return err
 	}
@@ -94,10 +94,6 @@ func (m *mortal) isDead() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.dead
-}
-
-func (m *mortal) Dial(network, addr string) (net.Conn, error) {
-	return m.DialContext(context.Background(), network, addr)
 }
 
 func (m *mortal) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {

@@ -62,13 +62,11 @@ func processes(common role, opts options) (all []stage.Process) {
 
 func (r role) shop(pool *pgxpool.Pool) shop.Shop {
 	// A static member that restarts gets its partitions back at once, without waiting for its old session to expire.
-	sarama := kafka.DefaultSarama()
-	sarama.Consumer.Group.InstanceId = r.String()
 	return shop.Shop{
 		Pool:     pool,
 		Schema:   r.Run,
 		Prefix:   r.Run + ".",
-		Kafka:    kafka.Config{Brokers: r.Brokers, Sarama: sarama, MaxInFlight: 32},
+		Kafka:    kafka.Config{Brokers: r.Brokers, InstanceID: r.String(), MaxInFlight: 32},
 		Source:   r.Source,
 		Payments: shop.Payments{URL: "http://" + r.ProviderAddr},
 	}

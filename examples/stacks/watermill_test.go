@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/ThreeDotsLabs/watermill"
 	wmkafka "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	wmsql "github.com/ThreeDotsLabs/watermill-sql/v4/pkg/sql"
@@ -100,9 +99,7 @@ func TestMovingFromTheForwarder(t *testing.T) {
 		check(t, write(newWriter))
 		check(t, write(oldWriter))
 	}
-	settings := kafka.DefaultSarama()
-	settings.Producer.Partitioner = sarama.NewHashPartitioner
-	startRelay(t, db, kafkaPublisher(t, kafka.Config{Sarama: settings}))
+	startRelay(t, db, kafkaPublisher(t, kafka.Config{Partitioner: kafka.SaramaPartitioner}))
 	check(t, db.Drain(ctx))
 
 	got, want, partitions := map[string][]int{}, map[string][]int{}, map[string]int32{}

@@ -1,0 +1,234 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/publish"
+)
+
+const (
+	anyTopic     = ""
+	produceKey   = 0
+	maxRequest   = 1_000_000       // What managed services take too, so that nobody has to be asked.
+	silentAfter  = 2 * time.Second // How long a broker may leave a request unanswered before the records behind it fail.
+	relearnAfter = 5 * time.Minute // How long a limit or a wrong clock is remembered.
+)
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+// faults are a record's own. A bad checksum is the network's, and a bad timestamp our clock's.
+var faults = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord}
+
+// settle takes a record's first answer. The client fails all of a partition's records for one's sake.
+func (p *Publisher) settle(wire *kgo.Record, err error) {
+	r, topic := wire.Context.(*record), wire.Topic
+	again := err != nil && (r.client != p.client.Load() || isAny(err, faults...) ||
+		isAny(err, context.Canceled, context.DeadlineExceeded, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID))
+	if !again || r.reported.Load() {
+		r.finish(p.explain(topic, err))
+		return
+	}
+	if errors.Is(err, kerr.UnknownTopicID) && r.client == p.client.Load() {
+		p.setLimit(topic, maxRequest) // For the new client: the old one never takes to a topic that was made anew.
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if _, running := p.resends[topic]; !running {
+		go p.resendAll(topic)
+	}
+	p.resends[topic] = append(p.resends[topic], wire)
+}
+
+func (p *Publisher) resendAll(topic string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for group := p.resends[topic]; len(group) > 0; group = p.resends[topic] {
+		p.resends[topic] = nil
+		p.mu.Unlock()
+		p.resend(topic, group)
+		p.careful.PurgeTopicsFromClient(topic) // Or its refreshes would bring back a topic that is deleted.
+		p.mu.Lock()
+	}
+	delete(p.resends, topic)
+}
+
+// resend halves a group until each record is confirmed, or has failed alone.
+func (p *Publisher) resend(topic string, group []*kgo.Record) {
+	group = slices.DeleteFunc(group, func(wire *kgo.Record) bool { return p.shed(wire.Context.(*record), topic) })
+	if size, alone := sizeOf(group), len(group) == 1; alone || size <= p.limit(topic) {
+		results := p.careful.ProduceSync(context.Background(), group...)
+		group = nil
+		for _, result := range results {
+			r, err := result.Record.Context.(*record), result.Err
+			if !alone && isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge) && size/2 < p.limit(topic) {
+				p.setLimit(topic, size/2) // A batch among these was past the topic's limit, so this is above half of it.
+			}
+			leader, _, _ := p.careful.PartitionLeader(topic, result.Record.Partition)
+			switch fault := isAny(err, faults...); {
+			case !alone && (fault || err != nil && size > p.limit(topic)):
+				group = append(group, result.Record)
+			case fault || alone && errors.Is(err, kgo.ErrRecordRetries) && // A broker cuts the connection on a request past its limit.
+				size > cmp.Or(number(p.ctx, kadm.NewClient(p.careful).DescribeBrokerConfigs, leader, "socket.request.max.bytes"), size):
+				r.finish(fmt.Errorf("%w: topic %s: a record of about %d bytes: %w", publish.ErrRefused, topic, size, err))
+			default:
+				r.finish(p.explain(topic, err))
+			}
+		}
+	}
+	for half := range slices.Chunk(group, max(1, (len(group)+1)/2)) {
+		p.resend(topic, half)
+	}
+}
+
+// sizeOf is at least the size of a batch of records.
+func sizeOf(records []*kgo.Record) (size int) {
+	for _, r := range records {
+		size += 100 + len(r.Key) + len(r.Value)
+		for _, h := range r.Headers {
+			size += 6 + len(h.Key) + len(h.Value)
+		}
+	}
+	return size
+}
+
+// number returns a broker's or a topic's setting, or zero if it is not told.
+func number[T any](ctx context.Context, describe func(context.Context, ...T) (kadm.ResourceConfigs, error), of T, name string) (n int) {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	resources, _ := describe(ctx, of)
+	for _, resource := range resources {
+		if i := slices.IndexFunc(resource.Configs, func(c kadm.Config) bool { return c.Key == name }); i >= 0 {
+			n, _ = strconv.Atoi(resource.Configs[i].MaybeValue())
+		}
+	}
+	return n
+}
+
+func (p *Publisher) limit(topic string) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return min(p.limits[anyTopic], cmp.Or(p.limits[topic], maxRequest))
+}
+
+// setLimit takes a new client, since a client's limits are fixed. What the old one has not finished in 2 s is sent again.
+func (p *Publisher) setLimit(topic string, bytes int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.limits[topic] = max(bytes, 1<<10); bytes < maxRequest {
+		time.AfterFunc(relearnAfter, func() { p.setLimit(topic, maxRequest) })
+	}
+	limits, request := maps.Clone(p.limits), min(int32(p.limits[anyTopic]), p.careful.OptValue(kgo.BrokerMaxWriteBytes).(int32)) //nolint:gosec // Small.
+	batch := min(request, p.careful.OptValue(kgo.ProducerBatchMaxBytes).(int32))
+	if old := p.client.Swap(p.newClient(kgo.UnknownTopicRetries(0), kgo.BrokerMaxWriteBytes(request),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return min(batch, cmp.Or(int32(limits[topic]), batch)) }))); old != nil { //nolint:gosec // Small.
+		time.AfterFunc(silentAfter, old.Close)
+	}
+}
+
+// explain words an outage, and takes note of one that will last.
+func (p *Publisher) explain(topic string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, kgo.ErrRecordRetries):
+		err = fmt.Errorf("the connection was cut, or replicas did not answer: %w", err)
+	case errors.Is(err, kerr.InvalidTimestamp) && !p.badClock.Swap(true):
+		p.config.Logger.Warn("Kafka refuses this machine's time, so records carry their events' instead: set the clock")
+		time.AfterFunc(relearnAfter, func() { p.badClock.Store(false) })
+	case isAny(err, kerr.UnknownTopicOrPartition, kerr.TopicAuthorizationFailed):
+		err = fmt.Errorf("%w: %w", publish.ErrNoTopic, err)
+		p.suspend(topic, outage{err: cmp.Or(checkTopic(topic), fmt.Errorf("kafka: topic %s: %w", topic, err))}, func(client *kgo.Client) error {
+			topics, err := kadm.NewClient(client).ListTopics(p.ctx, topic)
+			return cmp.Or(err, topics.Error())
+		})
+	}
+	return cmp.Or(context.Cause(p.ctx), checkTopic(topic), fmt.Errorf("kafka: topic %s: %w", topic, err))
+}
+
+// An outage fails at once the records that were sent after since. Earlier ones may yet be confirmed.
+type outage struct {
+	err   error
+	since time.Time
+}
+
+func (p *Publisher) shed(r *record, topicOrBroker any) bool {
+	found, _ := p.outages.Load(topicOrBroker)
+	if o, ok := found.(outage); ok && r.sentAt.After(o.since) {
+		r.finish(cmp.Or(context.Cause(p.ctx), o.err))
+	}
+	return r.reported.Load()
+}
+
+// suspend keeps an outage until probe succeeds, so that no record waits on a probe, or for a minute.
+func (p *Publisher) suspend(topicOrBroker any, o outage, probe func(*kgo.Client) error) {
+	if _, probing := p.outages.Swap(topicOrBroker, o); !probing {
+		go func() {
+			defer p.outages.Delete(topicOrBroker)
+			for since := time.Now(); probe(p.client.Load()) != nil && time.Since(since) < time.Minute && retry.Sleep(p.ctx, time.Second/2); {
+			}
+		}()
+	}
+}
+
+// hooks follow a client's brokers. It would let a sick one's records wait, and use up the relay's room for others.
+type hooks struct {
+	p           *Publisher
+	timers, cut sync.Map // By broker: for the request that is out, and if the last was cut.
+}
+
+func (h *hooks) OnBrokerConnect(at kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if _, asked := h.timers.Load(at.NodeID); err != nil && !asked && at.NodeID >= 0 && !isAny(err, context.Canceled, kgo.ErrClientClosed) {
+		h.suspend(at.NodeID, time.Time{}, err)
+	}
+}
+
+func (h *hooks) OnBrokerWrite(at kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if since := time.Now(); key == produceKey && len(h.p.client.Load().DiscoveredBrokers()) > 1 {
+		h.timers.Store(at.NodeID, time.AfterFunc(silentAfter, func() { h.suspend(at.NodeID, since, errors.New("it does not answer")) }))
+	}
+}
+
+func (h *hooks) OnBrokerE2E(at kgo.BrokerMetadata, key int16, trip kgo.BrokerE2E) {
+	if key != produceKey {
+		return
+	}
+	if timer, ok := h.timers.LoadAndDelete(at.NodeID); ok {
+		timer.(*time.Timer).Stop()
+	}
+	cut, half := trip.Err() != nil && !isAny(trip.Err(), os.ErrDeadlineExceeded, context.Canceled), trip.BytesWritten/2
+	if before, _ := h.cut.Swap(at.NodeID, cut); cut && before == true && half > 16<<10 && half < h.p.limit(anyTopic) {
+		h.p.setLimit(anyTopic, half) // That is how a broker refuses a request for its size.
+	}
+}
+
+func (h *hooks) OnBrokerThrottle(at kgo.BrokerMetadata, pause time.Duration, _ bool) {
+	if before, until := h.p.ThrottledUntil(), time.Now().Add(pause); until.After(before) {
+		if h.p.throttledUntil.Store(&until); time.Since(before) > time.Minute {
+			h.p.config.Logger.Warn("publishing is throttled by a Kafka quota", "broker", at.NodeID, "pause", pause)
+		}
+	}
+}
+
+func (h *hooks) suspend(broker int32, since time.Time, cause error) {
+	h.p.suspend(broker, outage{fmt.Errorf("kafka: broker %d: %w", broker, cause), since}, func(client *kgo.Client) error {
+		client.ForceMetadataRefresh() // Its partitions may have moved.
+		return client.EnsureProduceConnectionIsOpen(h.p.ctx, broker)
+	})
+}
