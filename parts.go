@@ -1,0 +1,155 @@
+package inorder
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/kafka"
+	"github.com/inorder/inorder/migrations"
+	"github.com/inorder/inorder/relay"
+	"github.com/inorder/inorder/saga"
+)
+
+// parts is what a service runs. One that it has no use for is nil.
+type parts struct {
+	relay     *relay.Relay
+	engine    *saga.Engine
+	router    *message.Router
+	consumers []*consumer.Consumer
+	clients   []io.Closer
+}
+
+func (p *parts) close() {
+	for _, client := range p.clients {
+		_ = client.Close() // What it has not had confirmed or committed comes again.
+	}
+}
+
+// assemble ends the wiring, checks it, and makes the parts.
+func (s *Service) assemble(ctx context.Context, p *parts) (err error) {
+	if err := s.seal(p); err != nil {
+		return err
+	}
+	if err := migrations.Check(ctx, s.pool, s.config.Schema); err != nil {
+		return err
+	}
+	if !s.config.NoRelay {
+		if p.relay, err = s.newRelay(p); err != nil {
+			return err
+		}
+	}
+	var policy store.Policy
+	if len(p.consumers) > 0 {
+		if err := s.db().Run(ctx, store.ReadPolicy(&policy)); err != nil {
+			return err
+		}
+	}
+	for _, c := range p.consumers {
+		subscriber, err := s.newSubscriber(s.config.group(c.Name()))
+		if err != nil {
+			return fmt.Errorf("consumer %q: %w", c.Name(), err)
+		}
+		p.clients = append(p.clients, subscriber)
+		for _, topic := range s.topicsOf(c, policy) {
+			c.AddTo(s.router, topic, subscriber)
+		}
+	}
+	if len(s.router.Handlers()) > 0 { // Without any, a router does not stop with its context.
+		p.router = s.router
+	}
+	if p.relay == nil && p.engine == nil && p.router == nil {
+		return errors.New("there is nothing to run: Config.NoRelay is set, and nothing was added")
+	}
+	return nil
+}
+
+// seal refuses further additions, and reports every mistake that needs no database to see.
+func (s *Service) seal(p *parts) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.started {
+		return errors.New("Run was called before; a service runs once")
+	}
+	s.started = true
+	refuse := func(format string, args ...any) { s.mistakes = append(s.mistakes, fmt.Errorf(format, args...)) }
+
+	if len(s.definitions) > 0 {
+		config := s.config.Sagas
+		config.Client = s.sagas
+		engine, err := saga.NewEngine(s.pool, config, s.definitions...)
+		if err != nil {
+			return errors.Join(append(s.mistakes, err)...)
+		}
+		p.engine = engine
+		engine.HandleReplies(s.consumer(s.config.consumerOfReplies()))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.participants)) {
+		if len(s.participants[name].Commands()) == 0 {
+			refuse("participant %q has no function: give it one with saga.Handle", name)
+		}
+	}
+	groups := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(s.consumers)) {
+		c, group := s.consumers[name], s.config.group(name)
+		if len(c.AggregateTypes()) == 0 {
+			refuse("consumer %q has no handler: give it one with consumer.On", name)
+		}
+		if other, taken := groups[group]; taken {
+			refuse("consumers %q and %q have one group, %q, so each would get half of the events", other, name, group)
+		}
+		groups[group], p.consumers = name, append(p.consumers, c)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.config.Consumers)) {
+		if s.consumers[name] == nil {
+			refuse("Config.Consumers names %q, but the service's consumers are %q", name, slices.Sorted(maps.Keys(s.consumers)))
+		}
+		for _, participant := range s.config.Consumers[name].Participants {
+			if s.participants[participant] == nil {
+				refuse("Config.Consumers[%q] names participant %q, which was not added", name, participant)
+			}
+		}
+	}
+	return errors.Join(s.mistakes...)
+}
+
+func (s *Service) db() pg.DB { return pg.DB{Pool: s.pool, Schema: pg.Schema(s.config.Schema)} }
+
+func (s *Service) newRelay(p *parts) (*relay.Relay, error) {
+	if s.config.Publisher != nil {
+		return relay.New(s.pool, s.config.Publisher, s.config.Relay)
+	}
+	publisher, err := kafka.NewPublisher(s.config.Broker)
+	if err != nil {
+		return nil, err
+	}
+	p.clients = append(p.clients, publisher)
+	return relay.New(s.pool, publisher, s.config.Relay)
+}
+
+func (s *Service) newSubscriber(group string) (message.Subscriber, error) {
+	if s.config.Subscriber != nil {
+		return s.config.Subscriber(group)
+	}
+	return kafka.NewSubscriber(s.config.Broker, group)
+}
+
+// topicsOf returns the topics of the aggregate types that c handles.
+func (s *Service) topicsOf(c *consumer.Consumer, policy store.Policy) []string {
+	mapped := s.config.Consumers[c.Name()].Topics
+	topics := slices.Collect(maps.Values(mapped))
+	for _, aggregateType := range c.AggregateTypes() {
+		topics = append(topics, cmp.Or(mapped[aggregateType], s.config.Relay.Topics[aggregateType], policy.Topic(aggregateType)))
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
+}

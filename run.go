@@ -1,0 +1,110 @@
+package inorder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Run runs the service until ctx ends, or the process gets SIGTERM or SIGINT. Then
+// it takes no new work, gives running work 25 seconds to finish, publishes what
+// has committed, and returns nil. A second signal ends the process.
+//
+// It returns an error if the service cannot start, and outlasts later outages.
+// A service runs once.
+func (s *Service) Run(ctx context.Context) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	var p parts
+	defer p.close()
+	err := s.assemble(ctx, &p)
+	if err == nil {
+		s.running.Store(&p)
+		defer s.running.Store(nil)
+		err = p.run(ctx)
+	}
+	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) { // Being stopped while starting is a clean stop too.
+		return nil
+	}
+	return fmt.Errorf("inorder: service %s: %w", s.config.Name, err)
+}
+
+// run stops all parts when one cannot start, and the relay last.
+func (p *parts) run(ctx context.Context) error {
+	ctx, stopWork := context.WithCancel(ctx)
+	defer stopWork()
+	publishing, stopPublishing := context.WithCancel(context.WithoutCancel(ctx))
+	var relay, work errgroup.Group
+	start := func(group *errgroup.Group, ctx context.Context, run func(context.Context) error) {
+		group.Go(func() error {
+			defer stopWork()
+			return run(ctx)
+		})
+	}
+	if p.relay != nil {
+		start(&relay, publishing, p.relay.Run)
+	}
+	if p.engine != nil {
+		start(&work, ctx, p.engine.Run)
+	}
+	if p.router != nil {
+		start(&work, ctx, p.route)
+	}
+	<-ctx.Done()
+	err := work.Wait()
+	stopPublishing()
+	return errors.Join(err, relay.Wait())
+}
+
+func (p *parts) route(ctx context.Context) error {
+	if err := p.router.Run(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+	return errors.New("the router was closed, or all of its subscriptions ended")
+}
+
+// Health returns nil if the service is running and each of its parts is well.
+// Otherwise it says what is wrong, a line for each part. It does no I/O.
+func (s *Service) Health() error {
+	p := s.running.Load()
+	if p == nil {
+		return errors.New("the service is not running")
+	}
+	var problems []error
+	check := func(part string, err error) {
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", part, err))
+		}
+	}
+	if p.relay != nil {
+		check("relay", p.relay.Health())
+	}
+	if p.engine != nil {
+		check("sagas", p.engine.Health())
+	}
+	for _, c := range p.consumers {
+		check("consumer "+c.Name(), c.Health())
+	}
+	return errors.Join(problems...)
+}
+
+// HealthHandler answers 200 while [Service.Health] is nil, and otherwise 503 with its text.
+func (s *Service) HealthHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		if err := s.Health(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+}
