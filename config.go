@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/brokerlist"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
@@ -84,7 +85,7 @@ func (c Config) resolve() (Config, error) {
 	}
 	refuse(!serviceName.MatchString(c.Name), `Config.Name is %.120q; it must be 1 to 100 ASCII letters, digits, "-" and "_", and start with a letter or digit`, c.Name)
 	refuse(c.MaxEventBytes < 0, "Config.MaxEventBytes is negative")
-	refuse(len(c.Broker.Brokers) == 0 && c.Publisher == nil && c.Subscriber == nil && !c.NoRelay, "Config.Broker.Brokers is empty")
+	refuse(len(brokerlist.Split(c.Broker.Brokers...)) == 0 && c.Publisher == nil && c.Subscriber == nil && !c.NoRelay, "Config.Broker.Brokers is empty")
 	schema := pg.Schema(c.Schema)
 	if err := schema.Validate(); err != nil {
 		problems = append(problems, fmt.Errorf("Config.Schema: %w", err))
@@ -105,7 +106,6 @@ func (c Config) resolve() (Config, error) {
 		settings := c.Consumers[name]
 		shared(fmt.Sprintf("Consumers[%q]", name), settings.Schema)
 		refuse(settings.Name != "" && settings.Name != name, "Config.Consumers[%q].Name is %q; a consumer's name is its key", name, settings.Name)
-		claim(fmt.Sprintf("group %q", c.group(name)), name)
 		for _, participant := range settings.Participants {
 			claim(fmt.Sprintf("participant %q", participant), name)
 		}
@@ -134,7 +134,7 @@ func (c Config) outbox() outbox.Outbox {
 }
 
 func (c Config) group(consumer string) string {
-	return cmp.Or(c.Consumers[consumer].Group, c.Name+"."+consumer)
+	return cmp.Or(c.Consumers[consumer].Group, c.Name+"."+strings.TrimPrefix(consumer, c.Name+"."))
 }
 
 func (c Config) consumerOfCommands(participant string) string {

@@ -2,7 +2,9 @@ package inorder_test
 
 import (
 	"context"
+	"log"
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
 
@@ -17,7 +19,13 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-func TestMain(m *testing.M) { testharness.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(childVariable) == "" {
+		testharness.Main(m)
+	} else if err := runChild(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
 
 // Noted is an event whose payload tells it from others.
 var Noted = outbox.Kind[string]{AggregateType: "note", EventType: "Noted"}

@@ -22,7 +22,10 @@ import (
 func (s *Service) Run(ctx context.Context) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop)
+	defer context.AfterFunc(ctx, func() {
+		stop()
+		s.config.Logger.Info("service stopping", "cause", context.Cause(ctx))
+	})()
 
 	var p parts
 	defer p.close()

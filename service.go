@@ -88,14 +88,13 @@ func (s *Service) Consumer(name string) *consumer.Consumer {
 // Its commands come through the consumer "<name>.commands".
 func (s *Service) Participant(name string) *saga.Participant {
 	defer s.wiring()()
-	config := saga.ParticipantConfig{Name: name, Schema: s.config.Schema, MaxEventBytes: s.config.MaxEventBytes, Logger: s.config.Logger}
 	if s.participants[name] != nil {
-		p, _ := saga.NewParticipant(s.standIn(fmt.Errorf("participant %q is added twice", name)), config) // It worked the first time.
-		return p
+		return s.standInParticipant(name, fmt.Errorf("participant %q is added twice", name))
 	}
-	p, err := saga.NewParticipant(s.consumer(s.config.consumerOfCommands(name)), config)
+	p, err := saga.NewParticipant(s.consumer(s.config.consumerOfCommands(name)),
+		saga.ParticipantConfig{Name: name, Schema: s.config.Schema, MaxEventBytes: s.config.MaxEventBytes, Logger: s.config.Logger})
 	if err != nil {
-		panic(err) // As saga.NewCommand does, so no command can be meant for it.
+		return s.standInParticipant("unused", err)
 	}
 	s.participants[name] = p
 	return p
@@ -150,6 +149,11 @@ func (s *Service) standIn(mistake error) *consumer.Consumer {
 	s.mistakes = append(s.mistakes, mistake)
 	c, _ := consumer.New(s.pool, consumer.Config{Name: "unused"}) // Nothing there can be refused.
 	return c
+}
+
+func (s *Service) standInParticipant(name string, mistake error) *saga.Participant {
+	p, _ := saga.NewParticipant(s.standIn(mistake), saga.ParticipantConfig{Name: name}) // The name is a fit one.
+	return p
 }
 
 // routerLogger keeps the router's many lines about starting and stopping out of the usual log.

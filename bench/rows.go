@@ -213,12 +213,14 @@ func applicationRows() []row {
 		title:   "16 writers of a business row and one event, as statements from Go and as one statement of SQL",
 		brokers: noBroker,
 		sides: []side{
+			{"Service.Tx", rig.Append(ours.EmitFromGo(), 16_000)},
 			{"append from Go", rig.Append(ours.AppendFromGo, 16_000)},
 			{"INSERT from Go", rig.Append(peer.InsertFromGo, 16_000)},
 			{"append from SQL", rig.Append(ours.AppendFromSQL, 28_000)},
 			{"INSERT from SQL", rig.Append(peer.InsertFromSQL, 28_000)},
 		},
 		goals: []report.Goal{
+			report.Ratio(rig.Transactions, "Service.Tx", "INSERT from Go").AtLeast(1),
 			report.Ratio(rig.Transactions, "append from Go", "INSERT from Go").AtLeast(1),
 			report.Ratio(rig.Transactions, "append from SQL", "INSERT from SQL").AtLeast(1),
 		},

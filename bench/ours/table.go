@@ -4,9 +4,11 @@ package ours
 
 import (
 	"context"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/bench/rig"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/outbox"
@@ -37,6 +39,23 @@ var AppendFromGo = rig.Writer{Table: table, CountSQL: countSQL, Write: func(ctx 
 		return err
 	})
 }}
+
+// EmitFromGo is the same through [inorder.Service.Tx].
+func EmitFromGo() rig.Writer {
+	var services sync.Map // by pool
+	return rig.Writer{Table: table, CountSQL: countSQL, Write: func(ctx context.Context, db *rig.DB, e outbox.Event) error {
+		app, known := services.Load(db.Pool)
+		if !known {
+			app, _ = services.LoadOrStore(db.Pool, rig.Must(inorder.New(db.Pool, inorder.Config{Name: "bench", NoRelay: true})))
+		}
+		return app.(*inorder.Service).Tx(ctx, func(tx *inorder.Tx) error {
+			if _, err := tx.Exec(ctx, rig.EffectSQL, e.Aggregate.ID, e.Version); err != nil {
+				return err
+			}
+			return tx.Emit(outbox.Event{Aggregate: e.Aggregate, Type: e.Type, Payload: e.Payload})
+		})
+	}}
+}
 
 // AppendFromSQL is the same in one statement, with no round trips to hide its cost.
 var AppendFromSQL = rig.Writer{Table: table, CountSQL: countSQL, Write: func(ctx context.Context, db *rig.DB, e outbox.Event) error {

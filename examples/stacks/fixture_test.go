@@ -75,9 +75,11 @@ func background(t *testing.T, run func(context.Context) error) (stop func()) {
 // newShop returns a database with the tables orders and invoices.
 func newShop(t *testing.T) *inordertest.DB {
 	db := inordertest.NewDB(t)
-	must(db.Pool.Exec(t.Context(), string(must(os.ReadFile("shopdb/schema.sql"))(t))))(t)
+	must(db.Pool.Exec(t.Context(), shopSchema(t)))(t)
 	return db
 }
+
+func shopSchema(t *testing.T) string { return string(must(os.ReadFile("shopdb/schema.sql"))(t)) }
 
 func appendAll(t *testing.T, pool *pgxpool.Pool, o outbox.Outbox, events ...outbox.Event) (versions []int64) {
 	t.Helper()
@@ -157,7 +159,7 @@ func documented(t *testing.T, schema, phrase string) string {
 func TestThePagesGoIsCompiled(t *testing.T) {
 	squeeze := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 	var compiled string
-	for _, file := range []string{"../../sqltx/example_test.go", "../../bridge/example_test.go", "databasesql_test.go"} {
+	for _, file := range []string{"../../sqltx/example_test.go", "../../bridge/example_test.go", "databasesql_test.go", "service_test.go"} {
 		compiled += squeeze(string(must(os.ReadFile(file))(t)))
 	}
 	for _, code := range blocks(t, "go") {

@@ -31,12 +31,13 @@ func connect(t *testing.T, url string, adjust func(*pgxpool.Config)) *pgxpool.Po
 	return pool
 }
 
-// runOn runs the scenario in a new schema, with one pool for everything.
+// runOn runs a service and the scenario, each in a new schema, with one pool for everything.
 func runOn(t *testing.T, pool *pgxpool.Pool, prefix string) {
 	s := scenario{schema: prefix + rand.Text()[:8], pool: func(string) *pgxpool.Pool { return pool }}
 	t.Cleanup(func() {
 		must(pool.Exec(context.Background(), `DROP SCHEMA IF EXISTS `+pg.Schema(s.schema).Quoted()+` CASCADE`))(t)
 	})
+	runService(t, pool, s.schema+"s")
 	s.run(t)
 }
 
