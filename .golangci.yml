@@ -56,6 +56,8 @@ formatters:
   settings:
     goimports:
       local-prefixes: [github.com/inorder/inorder]
+  exclusions:
+    paths: [examples/quickstart/main.go] # The README's program keeps its imports in two groups.
 
 issues:
   max-issues-per-linter: 0

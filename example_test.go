@@ -63,6 +63,15 @@ func checkOut(ctx context.Context, app *inorder.Service, order Order) error {
 	})
 }
 
+func placeOrder(ctx context.Context, app *inorder.Service, order Order) error {
+	return app.Tx(ctx, func(tx *inorder.Tx) error {
+		if _, err := tx.Exec(ctx, `INSERT INTO orders VALUES ($1)`, order.ID); err != nil {
+			return err
+		}
+		return OrderPlaced.Emit(tx, order.ID, order)
+	})
+}
+
 // A service with a consumer, a saga and a participant.
 func Example() {
 	pool, err := pgxpool.New(context.Background(), os.Getenv("DATABASE_URL"))
@@ -74,7 +83,7 @@ func Example() {
 	}
 }
 
-const tables = `CREATE TABLE invoices (id text, cents int); CREATE TABLE reservations (id text)`
+const tables = `CREATE TABLE orders (id text); CREATE TABLE invoices (id text, cents int); CREATE TABLE reservations (id text)`
 
 func TestCheckoutReservesAndInvoices(t *testing.T) {
 	t.Parallel()
@@ -86,4 +95,16 @@ func TestCheckoutReservesAndInvoices(t *testing.T) {
 	must(t, checkOut(t.Context(), app.Service, Order{ID: "42", Cents: 1999}))
 	app.Settle()
 	requireRows(t, app.DB, `SELECT id || ' ' || cents FROM invoices JOIN reservations USING (id)`, "42 1999")
+}
+
+func TestPlacedOrderIsInvoiced(t *testing.T) {
+	t.Parallel()
+	app := servicetest.New(t)
+	wire(app.Service)
+	_, err := app.DB.Pool.Exec(t.Context(), tables)
+	must(t, err)
+
+	must(t, placeOrder(t.Context(), app.Service, Order{ID: "42", Cents: 1999}))
+	app.Settle()
+	requireRows(t, app.DB, `SELECT id || ' ' || cents FROM invoices JOIN orders USING (id)`, "42 1999")
 }
