@@ -130,7 +130,7 @@ func (c Config) resolve() (Config, error) {
 }
 
 func (c Config) outbox() outbox.Outbox {
-	return outbox.Outbox{Schema: c.Schema, MaxEventBytes: c.MaxEventBytes}
+	return outbox.Outbox{Schema: pg.Schema(c.Schema).Name(), MaxEventBytes: c.MaxEventBytes}
 }
 
 func (c Config) group(consumer string) string {

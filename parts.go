@@ -27,6 +27,8 @@ type parts struct {
 	router    *message.Router
 	consumers []*consumer.Consumer
 	clients   []io.Closer
+	// stopping is closed once they are told to stop.
+	stopping <-chan struct{}
 }
 
 func (p *parts) close() {
@@ -41,6 +43,9 @@ func (s *Service) assemble(ctx context.Context, p *parts) (err error) {
 		return err
 	}
 	if err := migrations.Check(ctx, s.pool, s.config.Schema); err != nil {
+		return err
+	}
+	if err := s.checkMove(ctx, p); err != nil {
 		return err
 	}
 	if !s.config.NoRelay {
@@ -67,10 +72,13 @@ func (s *Service) assemble(ctx context.Context, p *parts) (err error) {
 	if len(s.router.Handlers()) > 0 { // Without any, a router does not stop with its context.
 		p.router = s.router
 	}
+	if p.engine != nil {
+		err = p.engine.Check(ctx) // Its Run does too, but by then the service would have said that it is ready.
+	}
 	if p.relay == nil && p.engine == nil && p.router == nil {
 		return errors.New("there is nothing to run: Config.NoRelay is set, and nothing was added")
 	}
-	return nil
+	return err
 }
 
 // seal refuses further additions, and reports every mistake that needs no database to see.
@@ -91,7 +99,10 @@ func (s *Service) seal(p *parts) error {
 			return errors.Join(append(s.mistakes, err)...)
 		}
 		p.engine = engine
-		engine.HandleReplies(s.consumer(s.config.consumerOfReplies()))
+		replies := s.config.consumerOfReplies()
+		if _, named := s.config.Consumers[replies]; named || engine.SendsCommands() { // Otherwise it needs no reply topic.
+			engine.HandleReplies(s.consumer(replies))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.participants)) {
 		if len(s.participants[name].Commands()) == 0 {
@@ -101,7 +112,7 @@ func (s *Service) seal(p *parts) error {
 	groups := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.consumers)) {
 		c, group := s.consumers[name], s.config.group(name)
-		if len(c.AggregateTypes()) == 0 {
+		if len(c.AggregateTypes())+len(s.config.Consumers[name].Topics) == 0 {
 			refuse("consumer %q has no handler: give it one with consumer.On", name)
 		}
 		if other, taken := groups[group]; taken {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/inorder/inorder/internal/eventtx"
 )
 
 // Run runs the service until ctx ends, or the process gets SIGTERM or SIGINT. Then
@@ -27,13 +27,13 @@ func (s *Service) Run(ctx context.Context) error {
 		s.config.Logger.Info("service stopping", "cause", context.Cause(ctx))
 	})()
 
-	var p parts
+	p := parts{stopping: ctx.Done()}
 	defer p.close()
 	err := s.assemble(ctx, &p)
 	if err == nil {
 		s.running.Store(&p)
 		defer s.running.Store(nil)
-		err = p.run(ctx)
+		err = p.run(eventtx.WithOutbox(ctx, s.config.outbox()))
 	}
 	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) { // Being stopped while starting is a clean stop too.
 		return nil
@@ -75,39 +75,3 @@ func (p *parts) route(ctx context.Context) error {
 	return errors.New("the router was closed, or all of its subscriptions ended")
 }
 
-// Health returns nil if the service is running and each of its parts is well.
-// Otherwise it says what is wrong, a line for each part. It does no I/O.
-func (s *Service) Health() error {
-	p := s.running.Load()
-	if p == nil {
-		return errors.New("the service is not running")
-	}
-	var problems []error
-	check := func(part string, err error) {
-		if err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", part, err))
-		}
-	}
-	if p.relay != nil {
-		check("relay", p.relay.Health())
-	}
-	if p.engine != nil {
-		check("sagas", p.engine.Health())
-	}
-	for _, c := range p.consumers {
-		check("consumer "+c.Name(), c.Health())
-	}
-	return errors.Join(problems...)
-}
-
-// HealthHandler answers 200 while [Service.Health] is nil, and otherwise 503 with its text.
-func (s *Service) HealthHandler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		if err := s.Health(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = io.WriteString(w, "ok\n")
-	})
-}

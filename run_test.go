@@ -120,6 +120,8 @@ func TestStopLetsRunningWorkFinishAndPublishesWhatItLeft(t *testing.T) {
 	}))
 	testharness.Eventually(t, "the work to begin", func() bool { return calls.Load() == 3 })
 
+	go stop()
+	testharness.Eventually(t, "the stop to begin", func() bool { return app.Ready() != nil })
 	time.AfterFunc(time.Second, func() { close(finish) })
 	stop()
 	if broker.mails() != 2 {

@@ -241,7 +241,7 @@ func TestNothingIsAddedAfterRunAndAServiceRunsOnce(t *testing.T) {
 		}()
 	}
 	requireError(t, app.Run(t.Context()), "runs once")
-	must(t, app.Health())
+	must(t, app.Ready())
 }
 
 func TestMigrateMakesTheServicesSchema(t *testing.T) {
@@ -273,15 +273,17 @@ func TestHealthNamesThePartInTrouble(t *testing.T) {
 		}
 	}
 	ask(503, "not running")
+	requireError(t, app.Ready(), "not running")
 	stop := start(t, app)
 	ask(200, "ok")
 
 	_, err := db.Pool.Exec(t.Context(), `ALTER SCHEMA `+db.Schema+` RENAME TO `+db.Schema+`_gone`)
 	must(t, err)
-	for _, part := range []string{"relay: ", "sagas: ", "consumer billing: "} {
+	for _, part := range []string{"relay: ", "sagas: ", "consumer billing"} {
 		testharness.Eventually(t, part+"to be unhealthy", func() bool { return strings.Contains(fmt.Sprint(app.Health()), part) })
 	}
 	ask(503, "relay: ")
+	must(t, app.Ready()) // A probe that failed now would keep requests away, and cure nothing.
 	_, err = db.Pool.Exec(t.Context(), `ALTER SCHEMA `+db.Schema+`_gone RENAME TO `+db.Schema)
 	must(t, err)
 	testharness.Eventually(t, "health to return", func() bool { return app.Health() == nil })

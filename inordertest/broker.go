@@ -3,6 +3,7 @@ package inordertest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -21,11 +22,18 @@ type Broker struct {
 	all    []*message.Message
 	topics map[string][]*message.Message
 	grown  chan struct{} // closed and replaced by each Publish
+	// readers holds each open subscription's place.
+	readers map[*reader]bool
+}
+
+type reader struct {
+	topic string
+	acked int
 }
 
 // NewBroker returns an empty broker.
 func NewBroker() *Broker {
-	b := &Broker{topics: map[string][]*message.Message{}, grown: make(chan struct{})}
+	b := &Broker{topics: map[string][]*message.Message{}, grown: make(chan struct{}), readers: map[*reader]bool{}}
 	b.open, b.close = context.WithCancel(context.Background())
 	return b
 }
@@ -60,9 +68,19 @@ func (b *Broker) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 	if b.open.Err() != nil {
 		return nil, errClosed
 	}
+	r := &reader{topic: topic}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.readers[r] = true
 	return subscription(ctx, b.open, func(ctx context.Context, out chan<- *message.Message) {
+		defer func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			delete(b.readers, r)
+		}()
 		for next := 0; ctx.Err() == nil; {
 			b.mu.Lock()
+			r.acked = next
 			messages, grown := b.topics[topic], b.grown
 			b.mu.Unlock()
 			switch {
@@ -78,6 +96,18 @@ func (b *Broker) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 			}
 		}
 	}), nil
+}
+
+// Unacked describes each open subscription that has messages still to ack.
+func (b *Broker) Unacked() (behind []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for r := range b.readers {
+		if left := len(b.topics[r.topic]) - r.acked; left > 0 {
+			behind = append(behind, fmt.Sprintf("a subscription to %s has not acked %d of its messages", r.topic, left))
+		}
+	}
+	return behind
 }
 
 // Close ends the subscriptions and refuses further messages. Events still works.

@@ -9,7 +9,6 @@ package servicetest
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"testing"
@@ -75,7 +74,7 @@ type shared struct{ message.Subscriber }
 
 func (shared) Close() error { return nil }
 
-// Start runs the service, unless it is running, and returns once it is healthy.
+// Start runs the service, unless it is running, and returns once it is ready.
 // It fails the test if the wiring is refused.
 func (s *Service) Start() {
 	s.t.Helper()
@@ -86,22 +85,14 @@ func (s *Service) Start() {
 	}
 }
 
-func (s *Service) run(ctx context.Context) (err error) {
+func (s *Service) run(ctx context.Context) error {
 	s.start.Do(func() {
 		stopped, stop := context.WithCancelCause(context.Background())
 		s.stopped = stopped
 		go func() { stop(s.Run(s.t.Context())) }()
 		s.t.Cleanup(func() { <-stopped.Done() })
-		var health error
-		err = s.poll(ctx, func() (bool, error) {
-			health = s.Health()
-			return health == nil, nil
-		})
-		if errors.Is(err, ctx.Err()) {
-			err = errors.Join(err, health)
-		}
 	})
-	return err
+	return s.poll(ctx, func() (bool, error) { return s.Ready() == nil, nil })
 }
 
 // poll waits until done, for as long as the service runs.
