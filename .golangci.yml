@@ -30,6 +30,7 @@ linters:
     errcheck:
       exclude-functions:
         - (github.com/jackc/pgx/v5.Tx).Rollback # deferred, it fails after every commit
+        - (*github.com/inorder/inorder/saga.Tx).Emit # a refused event fails the step anyway
     exhaustive:
       default-signifies-exhaustive: true
     misspell:

@@ -17,6 +17,7 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/brokerlist"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/setting"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/relay"
@@ -95,6 +96,7 @@ func (c Config) resolve() (Config, error) {
 	}
 	shared("Relay", c.Relay.Schema)
 	shared("Sagas", c.Sagas.Schema)
+	refuse(c.Sagas.MaxEventBytes != 0 && c.Sagas.MaxEventBytes != c.MaxEventBytes, "Config.Sagas.MaxEventBytes is set, but all parts share Config.MaxEventBytes")
 
 	c.Consumers = maps.Clone(c.Consumers)
 	takers := map[string]string{}
@@ -106,6 +108,10 @@ func (c Config) resolve() (Config, error) {
 		settings := c.Consumers[name]
 		shared(fmt.Sprintf("Consumers[%q]", name), settings.Schema)
 		refuse(settings.Name != "" && settings.Name != name, "Config.Consumers[%q].Name is %q; a consumer's name is its key", name, settings.Name)
+		for aggregateType, topic := range settings.Topics {
+			field := fmt.Sprintf("Config.Consumers[%q].Topics", name)
+			problems = append(problems, setting.Topic("a type in "+field, aggregateType), setting.Topic("a topic in "+field, topic))
+		}
 		for _, participant := range settings.Participants {
 			claim(fmt.Sprintf("participant %q", participant), name)
 		}
@@ -124,7 +130,7 @@ func (c Config) resolve() (Config, error) {
 	c.Sagas.Schema, c.Sagas.Logger = c.Schema, cmp.Or(c.Sagas.Logger, c.Logger)
 	c.Sagas.MeterProvider = cmp.Or(c.Sagas.MeterProvider, c.MeterProvider)
 	c.Sagas.TracerProvider = cmp.Or(c.Sagas.TracerProvider, c.TracerProvider)
-	c.Sagas.MaxEventBytes = cmp.Or(c.Sagas.MaxEventBytes, c.MaxEventBytes)
+	c.Sagas.MaxEventBytes = c.MaxEventBytes
 	c.Sagas.ReplyTopic = cmp.Or(c.Sagas.ReplyTopic, c.Name+".replies")
 	return c, errors.Join(problems...)
 }

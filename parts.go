@@ -100,7 +100,7 @@ func (s *Service) seal(p *parts) error {
 		}
 		p.engine = engine
 		replies := s.config.consumerOfReplies()
-		if _, named := s.config.Consumers[replies]; named || engine.SendsCommands() { // Otherwise it needs no reply topic.
+		if _, named := s.config.Consumers[replies]; named || len(engine.CommandTopics()) > 0 { // Otherwise it needs no reply topic.
 			engine.HandleReplies(s.consumer(replies))
 		}
 	}

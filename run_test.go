@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/tether"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga"
 )
@@ -177,9 +177,9 @@ func TestSignalStopsCleanlyAndASecondOneAtOnce(t *testing.T) {
 	self, err := os.Executable()
 	must(t, err)
 	for name, c := range map[string]struct {
-		signal syscall.Signal
+		signal tether.Signal
 		again  bool
-	}{"SIGTERM": {syscall.SIGTERM, false}, "SIGINT": {syscall.SIGINT, false}, "twice": {syscall.SIGTERM, true}} {
+	}{"SIGTERM": {tether.Terminate, false}, "SIGINT": {tether.Interrupt, false}, "twice": {tether.Terminate, true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			ctx, cancel := context.WithTimeout(t.Context(), testharness.Patience)

@@ -27,6 +27,9 @@ import (
 // under its name. The error's text names the first step that differs.
 var ErrChanged = engine.ErrChanged
 
+// DefaultReplyTopic is the default of [Config.ReplyTopic].
+const DefaultReplyTopic = "saga.replies"
+
 // Config is an engine's settings. The zero value works.
 type Config struct {
 	// Schema holds inorder's tables. The default is "inorder".
@@ -91,7 +94,7 @@ func NewEngine(pool *pgxpool.Pool, config Config, definitions ...AnyDefinition) 
 
 // complete fills in the defaults, and refuses what can never work.
 func (c *Config) complete(pool *pgxpool.Pool) error {
-	c.ReplyTopic, c.Logger = cmp.Or(c.ReplyTopic, "saga.replies"), cmp.Or(c.Logger, slog.Default())
+	c.ReplyTopic, c.Logger = cmp.Or(c.ReplyTopic, DefaultReplyTopic), cmp.Or(c.Logger, slog.Default())
 	if !wire.IsTopic(c.ReplyTopic) {
 		return fmt.Errorf("ReplyTopic %q is not a topic name", c.ReplyTopic)
 	}

@@ -69,6 +69,8 @@ type ActiveStep struct {
 	Step  string `json:"step"`
 	Undo  bool   `json:"undo,omitempty"`
 	Stuck bool   `json:"stuck,omitempty"`
+	// Waiting means that it has no work in hand: it awaits a signal, a reply, a child saga or a time.
+	Waiting bool `json:"waiting,omitempty"`
 	// Due is the time of its next attempt, or the end of its wait. It is zero if
 	// the step is stuck, or due at once.
 	Due       time.Time `json:"due,omitzero"`
@@ -169,7 +171,7 @@ func infoOf(stored store.SagaInfo) (Info, error) {
 		}
 		step := ActiveStep{Step: f.Address, Undo: f.Undoing, Stuck: f.Stuck, Failures: f.Failures, LastError: entryOf(f.Failure).Detail, Child: f.Child}
 		if !f.Stuck {
-			step.Due = f.Due
+			step.Due, step.Waiting = f.Due, f.Phase == flow.Waiting && (f.Calls == 0 || f.Confirming)
 		}
 		info.Active = append(info.Active, step)
 	}

@@ -3,6 +3,7 @@ package saga
 import (
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/eventtx"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/engine"
 )
@@ -12,7 +13,7 @@ import (
 type Tx struct {
 	pgx.Tx
 	Attempt
-	emit  func(outbox.Event)
+	emit  func(outbox.Event) error
 	sagas Client
 }
 
@@ -20,18 +21,26 @@ type Tx struct {
 // one, give both to [Definition.Start].
 func (tx *Tx) Sagas() *Client { return tx.sagas.In(tx) }
 
-// Emit appends an event to the engine's outbox when the step succeeds, at no
-// cost in round trips. An event that the outbox refuses fails the step.
-func (tx *Tx) Emit(event outbox.Event) { tx.emit(event) }
+// Emit appends an event to the engine's outbox if the step succeeds, at no cost in
+// round trips. An event that the outbox refuses fails the step. For a typed kind, see [outbox.Kind.Emit].
+func (tx *Tx) Emit(event outbox.Event) error { return tx.emit(event) }
+
+// Outbox returns that of the Service which runs the step, if one does. An append that names no schema goes there.
+func (tx *Tx) Outbox() (box outbox.Outbox) {
+	if lent, ok := tx.Tx.(*eventtx.Tx); ok {
+		box = lent.Outbox()
+	}
+	return box
+}
 
 // Emit is [Tx.Emit] for an event of a typed kind. Events that name the same
 // aggregate form one ordered stream.
 func Emit[T any](tx *Tx, kind outbox.Kind[T], aggregateID string, value T) error {
 	event, err := kind.Event(aggregateID, value)
-	if err == nil {
-		tx.Emit(event)
+	if err != nil {
+		return err
 	}
-	return err
+	return tx.Emit(event)
 }
 
 // Attempt describes one run of a step's Do or Undo.

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/eventtx"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/usertx"
@@ -21,7 +23,7 @@ const stepSavepoint = "inorder_step"
 type Tx struct {
 	pgx.Tx
 	Attempt Attempt
-	Emit    func(outbox.Event)
+	Emit    func(outbox.Event) error
 	// DB and Notifier are the engine's, for a client of other sagas.
 	DB       pg.DB
 	Notifier *Notifier
@@ -40,12 +42,21 @@ func (t *turn) runLocal(ctx context.Context, f *flow.Frame, action Action) error
 	var state []byte
 	stored, box := *t.stateOf(f), t.Outbox
 	traced, end := t.observe(f).start(ctx)
-	tx := Tx{Attempt: t.attempt(f), DB: t.db, Notifier: t.Notifier, Emit: func(event outbox.Event) {
-		events = append(events, box.Traced(traced, event))
-	}}
+	tx := Tx{Attempt: t.attempt(f), DB: t.db, Notifier: t.Notifier}
 	err := t.tx.Call(traced, f.Step.WorkTimeout(), func(ctx context.Context, guarded pgx.Tx) (err error) {
-		tx.Tx = guarded
-		state, err = action.Local(ctx, tx, stored)
+		queue, inService := guarded.(*eventtx.Tx)
+		tx.Tx, tx.Emit = guarded, func(event outbox.Event) (err error) {
+			if inService {
+				err = queue.Emit(event)
+			}
+			if !inService || errors.Is(err, outbox.ErrInvalid) { // A refusal fails the step even if the step ignores it.
+				events = append(events, box.Traced(traced, event))
+			}
+			return err
+		}
+		if state, err = action.Local(ctx, tx, stored); inService {
+			events = append(events, queue.Take()...) // They travel with the commit.
+		}
 		return err
 	})
 	if end(err); err != nil {
