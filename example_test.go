@@ -3,6 +3,7 @@ package inorder_test
 import (
 	"context"
 	"log"
+	"net/http"
 	"os"
 	"testing"
 
@@ -80,6 +81,23 @@ func Example() {
 	}
 	if err != nil {
 		log.Fatal(err)
+	}
+}
+
+func ExampleService_HealthHandler() {
+	var app *inorder.Service // from inorder.New
+	http.Handle("/readyz", app.ReadyHandler())
+	http.Handle("/healthz", app.HealthHandler())
+}
+
+// A program that used to wire its parts by hand keeps their names.
+func ExampleConsumerConfig() {
+	var config inorder.Config
+	config.Sagas.ReplyTopic = "saga.replies" // the engine's default
+	config.Consumers = map[string]inorder.ConsumerConfig{
+		"billing":   {Group: "billing"},
+		"warehouse": {Group: "warehouse", Participants: []string{"stock"}},
+		"sagas":     {Group: "sagas", Replies: true},
 	}
 }
 
