@@ -2,7 +2,9 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -102,4 +104,41 @@ func TestOverlappingBatchesOnTwoReplicasTakeEffectOnce(t *testing.T) {
 	var effects, distinct int
 	f.must(f.Pool.QueryRow(ctx, `SELECT count(*), count(DISTINCT id) FROM effects`).Scan(&effects, &distinct))
 	equal(t, "effects, and distinct ones", []int{orders, orders}, []int{effects, distinct})
+}
+
+func TestHandlersThatShareCommitsStayInOrderAndFailAlone(t *testing.T) {
+	f := setUp(t)
+	const orders = 200
+	var mu sync.Mutex
+	transactions := map[string]bool{}
+	counting := func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+		var xid string
+		err := tx.QueryRow(ctx, `SELECT pg_current_xact_id()::text`).Scan(&xid)
+		mu.Lock()
+		transactions[xid] = true
+		mu.Unlock()
+		return errors.Join(err, failing("a7-2", new(atomic.Bool), boom)(ctx, tx, e))
+	}
+	g := newGate(t)
+	c := f.consumerOn(f.Pool, consumer.Config{ShareCommits: true, Concurrency: 1, RetryDelay: time.Hour}, counting)
+	c.Handle("order", "Refunded", func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+		g.pass()
+		e.ID += " refunded"
+		return record(ctx, tx, e)
+	})
+	in := f.feed(c)
+	sent := in.send(refund("first", 1))
+	for _, first := range firsts("a", orders) {
+		id := first.Aggregate.ID
+		sent = append(sent, in.send(first, event(id, 2), refund(id, 3))...)
+	}
+	g.open()
+	awaitAcks(t, sent...)
+
+	f.wantEffects("a9-", "a9-1", "a9-2", "a9-3 refunded")
+	f.wantParked("a7-2 failed", "a7-3 gap")
+	equal(t, "effects", 1+3*orders-2, f.count("effects"))
+	if len(transactions) >= 2*orders {
+		t.Errorf("%d events took %d transactions", 2*orders, len(transactions))
+	}
 }

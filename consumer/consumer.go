@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,8 +83,11 @@ type Config struct {
 	// Concurrency is the most transactions that are open for each topic. By default
 	// only the pool limits them: a quarter of it is left to the application.
 	Concurrency int
-	// MaxBatch is the most events that a [BatchHandler] gets. The default is 500.
+	// MaxBatch is the most events that share a transaction. The default is 500.
 	MaxBatch int
+	// ShareCommits lets the events of a backlog share transactions, though each still
+	// has a call of its own. If one fails, the handlers of the others are called again.
+	ShareCommits bool
 }
 
 const (
@@ -95,7 +99,7 @@ const (
 
 func (c *Config) fillIn(pool *pgxpool.Pool) error {
 	switch {
-	case !isName(c.Name, maxNameBytes):
+	case c.Name == "" || len(c.Name) > maxNameBytes || !pg.IsText(c.Name) || c.Name != strings.TrimSpace(c.Name):
 		return fmt.Errorf("Config.Name must be 1 to %d bytes of text, with no white space at its ends", maxNameBytes)
 	case c.Start < FromVersionOne || c.Start > FromNow:
 		return errors.New("Config.Start must be FromVersionOne, FromFirstSeen or FromNow")
@@ -146,11 +150,13 @@ func New(pool *pgxpool.Pool, config Config) (*Consumer, error) {
 		return nil, fmt.Errorf("consumer: %w", err)
 	}
 	db := pg.DB{Pool: pool, Schema: pg.Schema(config.Schema)}
-	return &Consumer{
+	c := &Consumer{
 		config: config, db: db, observer: newObserver(config), stopGrace: usertx.StopGrace,
 		log:    cmp.Or(config.Logger, slog.Default()).With("consumer", config.Name),
 		direct: usertx.NewPool(db, config.Concurrency, config.Timeout),
-	}, nil
+	}
+	c.shared = c.newSharedRoute()
+	return c, nil
 }
 
 // Name returns [Config.Name].

@@ -51,6 +51,8 @@ func (c *Consumer) newDelivery(p store.Parkable) *delivery {
 	d := &delivery{Parkable: p, route: c.routeOf(typeOf(&p.Event))}
 	if c.startOf(c.registration.Load()).Excludes(&p.Event) {
 		d.route = noHandler // There they share transactions.
+	} else if c.config.ShareCommits && !d.route.batched {
+		d.route = c.shared
 	}
 	return d
 }

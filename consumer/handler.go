@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/setting"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/usertx"
 	"github.com/inorder/inorder/outbox"
@@ -40,12 +42,15 @@ type handlers struct {
 	routes  map[store.EventType]*route
 	ignored []store.EventType
 	foreign ForeignHandler
+	shared  *route
 }
 
 // route is where events go. Only events with the same route share a transaction.
 type route struct {
 	handle  BatchHandler
 	batched bool
+	// limit, if positive, keeps batches below [Config.MaxBatch].
+	limit atomic.Int64
 }
 
 var (
@@ -118,14 +123,42 @@ func (c *Consumer) route(aggregateType, eventType string, given bool, r *route) 
 	if c.routes == nil {
 		c.routes = map[store.EventType]*route{}
 	}
+	handle := r.handle
+	r.handle = func(ctx context.Context, tx pgx.Tx, events []outbox.Event) error {
+		return c.observer.handle(ctx, tx, handle, events)
+	}
 	c.routes[c.newType(aggregateType, eventType)] = r
+}
+
+// sharedTime is about how long a shared transaction's handlers take together. Past
+// that a commit saves next to nothing, and locks would be held for longer.
+const sharedTime = 50 * time.Millisecond
+
+// newSharedRoute returns the route that stands in for every [Handler]'s, under [Config.ShareCommits].
+func (c *Consumer) newSharedRoute() *route {
+	r := &route{batched: true}
+	r.limit.Store(1)
+	r.handle = func(ctx context.Context, tx pgx.Tx, events []outbox.Event) error {
+		began := time.Now()
+		for i := range events {
+			if err := c.routeOf(typeOf(&events[i])).handle(ctx, tx, events[i:i+1]); err != nil {
+				return err
+			}
+		}
+		fitting := int64(len(events)) * int64(sharedTime) / int64(time.Since(began)+1)
+		r.limit.Store(max(1, min(fitting, 2*r.limit.Load(), int64(c.config.MaxBatch))))
+		return nil
+	}
+	return r
 }
 
 // newType returns a type that may be handled or ignored. The handlers are then to be declared again.
 func (c *Consumer) newType(aggregateType, eventType string) store.EventType {
 	t := store.EventType{Aggregate: aggregateType, Event: eventType}
 	need(t != store.EventType{}, "a handler needs an aggregate type")
-	need(aggregateType == "" || isName(aggregateType, maxTypeBytes), "no aggregate type can be %q", aggregateType)
+	if err := setting.Topic("the aggregate type", aggregateType); aggregateType != "" && err != nil {
+		panic("consumer: " + err.Error())
+	}
 	need(len(eventType) <= maxTypeBytes && pg.IsText(eventType), "no event type can be %q", eventType)
 	need(eventType != outbox.Skipped, "markers reach no handler")
 	need(c.routes[t] == nil && !slices.Contains(c.ignored, t), "events %q of %q already have a handler, or are ignored", eventType, aggregateType)
@@ -137,10 +170,6 @@ func (c *Consumer) newType(aggregateType, eventType string) store.EventType {
 }
 
 const maxTypeBytes = 255
-
-func isName(name string, maxBytes int) bool {
-	return name != "" && len(name) <= maxBytes && pg.IsText(name) && name == strings.TrimSpace(name)
-}
 
 func need(ok bool, mistake string, args ...any) {
 	if !ok {

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 	"sync"
@@ -117,7 +118,7 @@ func (q *queue) takeUnsorted() (batch []*delivery) {
 	}
 	route, limit, bytes := (*q.ready[0])[0].route, 1, 0
 	if route.batched {
-		limit = q.maxBatch
+		limit = cmp.Or(int(route.limit.Load()), q.maxBatch)
 	}
 	hasRoom := func() bool { return len(batch) < limit && bytes < maxBatchBytes }
 

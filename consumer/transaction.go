@@ -60,9 +60,7 @@ func (c *Consumer) transact(in scope, batch []*delivery) error {
 		// The writes went first, so that no way of ending the transaction commits a wrong cursor.
 		var handle func(context.Context, pgx.Tx) error
 		if len(t.events) > 0 {
-			handle = func(ctx context.Context, tx pgx.Tx) error {
-				return c.observer.handle(ctx, tx, batch[0].route.handle, t.events)
-			}
+			handle = func(ctx context.Context, tx pgx.Tx) error { return batch[0].route.handle(ctx, tx, t.events) }
 		}
 		err = c.callAndCommit(in, tx, time.Since(asked), handle)
 	}
