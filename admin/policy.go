@@ -78,7 +78,7 @@ func (c PolicyChange) check() error {
 		setting.Duration("the saga retention", (*time.Duration)(&c.SagaRetention), 0, store.LeastRetention))
 	switch topicsErr := store.CheckTopics(c.Topics); {
 	case topicsErr != nil:
-		return fmt.Errorf("the change %w", topicsErr)
+		return topicsErr
 	case !pg.IsText(c.Cluster) || strings.TrimSpace(c.Cluster) != c.Cluster:
 		return fmt.Errorf("%q is not a cluster's id", c.Cluster)
 	case len(c.Against(Policy{})) == 0:

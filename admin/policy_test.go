@@ -28,6 +28,7 @@ func TestAPolicyChangeThatCannotBeMeantIsRefused(t *testing.T) {
 	for cause, change := range map[string]admin.PolicyChange{
 		"names no part": {}, "the retention is 30ns": {Retention: 30}, "saga retention": {SagaRetention: -1},
 		"white space": {Topics: admin.Mapping{"order": "a b"}}, "cluster": {Cluster: " "},
+		"aggregate type": {Topics: admin.Mapping{"order/*": "orders"}},
 	} {
 		if _, err := f.SetPolicy(t.Context(), change, ""); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%+v: %v", change, err)

@@ -88,7 +88,7 @@ func (c Config) withDefaults() (Config, error) {
 		problems = append(problems, fmt.Errorf("relay: Config.Schema: %w", err))
 	}
 	if err := store.CheckTopics(c.Topics); err != nil {
-		problems = append(problems, fmt.Errorf("relay: Config.Topics %w", err))
+		problems = append(problems, fmt.Errorf("relay: Config.Topics: %w", err))
 	}
 	if c.Source = cmp.Or(Source(strings.ToLower(strings.TrimSpace(string(c.Source)))), Poll); c.Source != Poll && c.Source != WAL {
 		problems = append(problems, fmt.Errorf("relay: Config.Source is %q; it must be %q or %q", c.Source, Poll, WAL))

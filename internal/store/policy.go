@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/setting"
 )
 
 // Forever is the retention that deletes nothing.
@@ -34,13 +35,15 @@ func RetentionText(d time.Duration) string {
 	return d.String()
 }
 
-// CheckTopics refuses a mapping that could never match. The rest of the rules
-// are the publisher's, which may not be Kafka's.
+// CheckTopics refuses a mapping that could never match. The rest of the rules for
+// a topic are the publisher's, which may not be Kafka's.
 func CheckTopics(topics map[string]string) error {
-	isName := func(s string) bool { return s != "" && pg.IsText(s) && !strings.ContainsFunc(s, unicode.IsSpace) }
 	for aggregateType, topic := range topics {
-		if !isName(aggregateType) || !isName(topic) {
-			return fmt.Errorf("maps %q to %q; each must be a name without white space", aggregateType, topic)
+		if err := setting.Topic("an aggregate type", aggregateType); err != nil {
+			return err
+		}
+		if topic == "" || !pg.IsText(topic) || strings.ContainsFunc(topic, unicode.IsSpace) {
+			return fmt.Errorf("the topic of %s is %q; it must be a name without white space", aggregateType, topic)
 		}
 	}
 	return nil
@@ -95,9 +98,9 @@ func retention(seconds float64) time.Duration {
 
 // rows returns the fields that have an opinion, as the columns of policy_statements.
 func (p Policy) rows() (settings, subjects, values []string) {
-	add := func(stated bool, setting, subject, value string) {
+	add := func(stated bool, name, subject, value string) {
 		if stated {
-			settings, subjects, values = append(settings, setting), append(subjects, subject), append(values, value)
+			settings, subjects, values = append(settings, name), append(subjects, subject), append(values, value)
 		}
 	}
 	add(p.EventRetention > 0, "event_retention", "", strconv.FormatInt(p.EventRetention.Microseconds(), 10))

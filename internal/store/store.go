@@ -72,7 +72,7 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema) (*Store, er
 			strings.Join(secured, ", "))
 	}
 	err := s.Run(ctx, withoutFlush,
-		pg.Exec(`INSERT INTO inorder.epoch (token) VALUES (gen_random_uuid()) ON CONFLICT DO NOTHING`),
+		beginEpoch,
 		pg.Exec(`SELECT inorder.current_epoch()`).Into(&s.epoch))
 	if err != nil {
 		return nil, err
