@@ -12,6 +12,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -91,4 +94,20 @@ func TestDoctorPointsOutAnOldTransaction(t *testing.T) {
 	if !slices.ContainsFunc(findings, func(f admin.Finding) bool { return strings.Contains(f.Do, cure) }) {
 		t.Errorf("no %s in %+v", cure, findings)
 	}
+}
+
+func TestDoctorListsAPreparedTransactionThatHoldsAVersion(t *testing.T) {
+	t.Parallel()
+	server := testharness.Postgres(t, localpg.Options{Settings: map[string]string{"max_prepared_transactions": "1"}})
+	f := &fixture{T: t, db: inordertest.NewDBAt(t, server.URL())}
+	f.Admin = must(admin.New(f.db.Pool, admin.Config{Schema: f.db.Schema}))
+	f.exec(`BEGIN; SELECT append('order', 'a', 'Changed', ''); PREPARE TRANSACTION 'it''s late'`)
+
+	var findings []admin.Finding
+	testharness.Eventually(t, "it to be listed", func() bool {
+		findings = slices.DeleteFunc(must(f.Doctor(t.Context(), admin.Checkup{})), func(f admin.Finding) bool { return f.Code != "prepared_transaction" })
+		return len(findings) == 1
+	})
+	f.exec(findings[0].Advice[0].Command)
+	equal(f, "backlog once it is committed", 1, f.status().Events)
 }

@@ -69,25 +69,18 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 			return result, err
 		}
 	}
-	for shard := range store.Shard(store.Shards) {
-		stored, err := db.Positions(ctx, []store.Shard{shard})
-		if err != nil {
-			return result, err
-		}
-		events, strays := result.Events, result.Strays
-		for walk := (store.Reconciliation{Position: stored[0], DryRun: !r.Repair}); !walk.Done; progress() {
-			if err := db.Reconcile(ctx, &walk); err != nil {
-				return result, err
-			}
-			result.Events, result.Strays = events+walk.Checked, strays+walk.Strays
-		}
+	walk := func() error { return findStrays(ctx, db, r.Repair, &result, progress) }
+	if r.Repair {
+		err = a.audited(ctx, a.entry("repair strays", "every aggregate", "", ""), walk)
+	} else {
+		err = walk()
+	}
+	if err != nil {
+		return result, err
 	}
 	if result.Strays > 0 {
 		advice := a.run("", "reconcile", "--repair")
 		if r.Repair {
-			if err := a.db.Run(ctx, store.Audit(a.entry("repair strays", count(result.Strays, "event"), "", ""))); err != nil {
-				return result, err
-			}
 			advice = Advice{Words: "nothing: they now have holds, and a relay will publish them"}
 		}
 		result.Findings = append(result.Findings, NewFinding("stray", count(result.Strays, "unpublished event")+" that the relays had passed by", advice))
@@ -96,6 +89,23 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 		err = a.findAbsent(ctx, db, r, &result, progress)
 	}
 	return result, err
+}
+
+func findStrays(ctx context.Context, db *store.Store, repair bool, result *Reconciled, progress func()) error {
+	for shard := range store.Shard(store.Shards) {
+		stored, err := db.Positions(ctx, []store.Shard{shard})
+		if err != nil {
+			return err
+		}
+		events, strays := result.Events, result.Strays
+		for walk := (store.Reconciliation{Position: stored[0], DryRun: !repair}); !walk.Done; progress() {
+			if err := db.Reconcile(ctx, &walk); err != nil {
+				return err
+			}
+			result.Events, result.Strays = events+walk.Checked, strays+walk.Strays
+		}
+	}
+	return nil
 }
 
 func (a *Admin) findUnappended(ctx context.Context, query string, result *Reconciled) error {

@@ -82,7 +82,7 @@ func (a *Admin) Verify(ctx context.Context, c Verification) (Verified, error) {
 	}
 	defer closeProducer()
 
-	for _, step := range []func(context.Context) error{v.readConsumer, v.readProducer, v.openRepair, v.compare, v.finish} {
+	for _, step := range []func(context.Context) error{v.openRepair, v.readConsumer, v.readProducer, v.refuseStranger, v.compare, v.finish} {
 		if err := step(ctx); err != nil {
 			return v.result, err
 		}

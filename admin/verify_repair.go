@@ -21,7 +21,21 @@ type repair struct {
 	auditID int64
 }
 
+// openRepair comes before the consumer's epoch is read, since it may begin one in a schema that both share.
 func (v *verifier) openRepair(ctx context.Context) error {
+	if !v.Repair {
+		return nil
+	}
+	db, err := store.Open(ctx, v.Producer.db.Pool, v.Producer.db.Schema)
+	if err != nil {
+		return fmt.Errorf("the producer: %w", err)
+	}
+	v.repair = &repair{verifier: v, outbox: db}
+	return nil
+}
+
+// refuseStranger keeps a repair from fetching another environment's events, which would all be missing.
+func (v *verifier) refuseStranger(ctx context.Context) error {
 	if !v.Repair {
 		return nil
 	}
@@ -32,15 +46,10 @@ func (v *verifier) openRepair(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if stranger { // Another environment's events would all be missing.
+	if stranger {
 		return fmt.Errorf("consumer %s has had these types only from other outboxes, so nothing was fetched; "+
 			"if this is the right producer, send its events with `inorder republish`", v.Consumer)
 	}
-	db, err := store.Open(ctx, v.Producer.db.Pool, v.Producer.db.Schema)
-	if err != nil {
-		return fmt.Errorf("the producer: %w", err)
-	}
-	v.repair = &repair{verifier: v, outbox: db}
 	return nil
 }
 

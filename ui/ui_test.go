@@ -58,6 +58,18 @@ func TestEachTroubleIsShownWithItsRepairAndNoPayload(t *testing.T) {
 	await(t, revealing, "?saga=-stuck", scene.Secret)
 }
 
+func TestConsumersAreShownWithTheirTroublesAndNeedNoRelay(t *testing.T) {
+	t.Parallel()
+	s := scene.New(t)
+	s.Read("billing")
+	page := open(t, s.Pool, Config{Schema: s.Schema})
+	await(t, page, "", healthy, "only consumes", "<bdi>billing</bdi>", "Passed over: 1,200 of order Viewed")
+	s.FallBehind()
+	run := `"command">inorder --schema=` + s.Schema
+	await(t, page, "", "Not healthy", "7,000 unread", "4 days behind", "stalled for", "missed records", "retention.ms=",
+		run+" verify --consumer=billing --repair<", run+" consumers ignore --losses billing<")
+}
+
 func TestAFloodOfOneCauseHidesNoOther(t *testing.T) {
 	t.Parallel()
 	s := scene.New(t)

@@ -50,7 +50,7 @@ func aroundQuery(ctx context.Context, db pg.DB, ours, query string, use func(Ver
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("the query, which must select aggregate type, id and version: %w", err)
+		return fmt.Errorf("the query, which must select aggregate type, id and version: %w", pg.HidePassword(err))
 	}
 	return nil
 }

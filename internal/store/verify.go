@@ -22,7 +22,7 @@ type Frozen struct {
 func Freeze(ctx context.Context, db pg.DB) (*Frozen, error) {
 	tx, err := db.Pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly})
 	if err != nil {
-		return nil, err
+		return nil, db.Schema.Explain(err)
 	}
 	f := &Frozen{tx: tx, schema: db.Schema}
 	// Rows that a policy hid would pass for missing, or hide what is.

@@ -37,7 +37,9 @@ func TestTroubleAppearsLiveAndMarkupStaysText(t *testing.T) {
 		b.await(shows(section+" bdi", scene.Markup))
 		b.await(fmt.Sprintf(`document.querySelector("%s .error").textContent.includes(%q)`, section, s.Failure))
 	}
-	b.await(shows("#consumers td", scene.Markup))
+	s.Read("mail")
+	s.FallBehind()
+	b.await(shows("#consumers bdi", scene.Markup) + " && " + shows("#consumers .tag", "missed records"))
 	b.await(`document.title.startsWith("Not healthy") && document.querySelector(".plots .line").getBBox().height > 0`)
 	b.await(onlyText)
 	b.screenshot("trouble")

@@ -115,6 +115,28 @@ func (s *Scene) Park(name, id string, cause consumer.Cause) {
 	}
 }
 
+func (s *Scene) exec(sql string, args ...any) {
+	_, err := s.Pool.Exec(s.t.Context(), sql, args...)
+	s.must(err)
+}
+
+// Read stages the reports of a consumer that is up to date.
+func (s *Scene) Read(name string) {
+	s.exec(`INSERT INTO consumers (name) VALUES ($1::text) ON CONFLICT DO NOTHING`, name)
+	s.exec(`INSERT INTO consumer_types VALUES ($1::text, 'order', 'Viewed', 'passed', NULL, 1200)`, name)
+	s.exec(`INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ($1::text, 'order', $1::text, true)`, name)
+	s.exec(`INSERT INTO consumer_replicas (consumer, topic, id, expires_at) VALUES ($1::text, 'order', 'one', now() + '1 day')`, name)
+	s.exec(`INSERT INTO consumer_positions (consumer, topic, partition, next_offset, end_offset, read_through, retention)
+		VALUES ($1::text, 'order', 0, 500, 500, now() + '1 day', '7 days')`, name)
+}
+
+// FallBehind has those consumers stall, fall days behind and miss records.
+func (s *Scene) FallBehind() {
+	s.exec(`UPDATE consumer_replicas SET stalled_since = now() - interval '1 hour';
+		UPDATE consumer_positions SET end_offset = 7500, read_through = now() - interval '4 days';
+		INSERT INTO consumer_losses SELECT consumer, topic, 0, 'expired', 100, 500 FROM consumer_topics`)
+}
+
 type order struct {
 	Card  string
 	Lines []int
