@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/examples/saga-checkout/shop"
 	"github.com/inorder/inorder/internal/retry"
@@ -73,24 +73,27 @@ func inventVisits(opts options) []visit {
 	return visits
 }
 
+// checkOut starts a checkout. A real service would write its own rows in the same transaction.
+func (d *demo) checkOut(ctx context.Context, order shop.Order) error {
+	return d.front.Tx(ctx, func(tx *inorder.Tx) error {
+		_, err := d.checkout.Start(ctx, tx, tx.Sagas(), order.ID, order)
+		return err
+	})
+}
+
 // placeOrders starts a checkout for each visit, and cancels some.
 func (d *demo) placeOrders(ctx context.Context) error {
-	checkout := shop.Checkout(d.shop.Payments)
 	customers, ctx := errgroup.WithContext(ctx)
 	for i, v := range d.visits {
 		for retry.Sleep(ctx, orderEvery) && i-int(d.finished.Load()) >= maxOpen {
 			continue
 		}
 		customers.Go(func() error {
-			// A real service would start the saga in the transaction that accepts the request.
-			err := pgx.BeginFunc(ctx, d.shop.Pool, func(tx pgx.Tx) error {
-				_, err := checkout.Start(ctx, tx, d.sagas, v.ID, v.Order)
-				return err
-			})
+			err := d.checkOut(ctx, v.Order)
 			if err != nil || v.cancelAfter == 0 || !retry.Sleep(ctx, v.cancelAfter) {
 				return err
 			}
-			if err := d.sagas.Cancel(ctx, v.ID, "by the customer"); !errors.Is(err, saga.ErrTooLate) {
+			if err := d.front.Sagas().Cancel(ctx, v.ID, "by the customer"); !errors.Is(err, saga.ErrTooLate) {
 				return err
 			}
 			return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/examples/internal/stage"
 	"github.com/inorder/inorder/examples/saga-checkout/shop"
 	"github.com/inorder/inorder/internal/retry"
@@ -21,9 +22,11 @@ import (
 // A demo is the shop, open for business on a stage.
 type demo struct {
 	*stage.Stage
-	opts     options
-	shop     shop.Shop
-	sagas    *saga.Client
+	opts options
+	shop shop.Shop
+	// front takes the customers' requests. It is never run: the child processes do the work.
+	front    *inorder.Service
+	checkout *saga.Definition[shop.Order]
 	cast     *stage.Cast
 	visits   []visit
 	finished atomic.Int64
@@ -60,7 +63,8 @@ func openShop(ctx context.Context, s *stage.Stage, opts options) (*demo, error) 
 	}
 	common := role{Run: s.Name, DatabaseURL: s.DatabaseURL, Brokers: s.Kafka.Brokers(), Source: opts.source}
 	d := &demo{Stage: s, opts: opts, shop: common.shop(pool), visits: inventVisits(opts)}
-	if d.sagas, err = saga.NewClient(pool, s.Name); err != nil {
+	d.checkout = shop.Checkout(d.shop.Payments)
+	if d.front, err = inorder.New(pool, d.shop.Config("front")); err != nil {
 		return nil, err
 	}
 	for _, topic := range d.shop.Topics() {
@@ -149,7 +153,9 @@ func (d *demo) showProgress(ctx context.Context, began time.Time) error {
 func (d *demo) settle(ctx context.Context) error {
 	err := d.cast.Await(ctx, "the relays to publish everything", func() (bool, error) { return outboxIsDrained(ctx, d.shop.Pool) })
 	topics := d.shop.Topics()
-	for group, topic := range map[string]string{"books": shop.OrderType, "warehouse": "warehouse.commands", "orders": "saga.replies"} {
+	for group, topic := range map[string]string{
+		"books.journal": shop.OrderType, "warehouse.warehouse.commands": "warehouse.commands", "orders.replies": d.shop.Replies(),
+	} {
 		if err == nil {
 			err = d.cast.Await(ctx, group+" to catch up", func() (bool, error) { return d.HasRead(ctx, d.shop.Prefix+group, topics[topic]) })
 		}

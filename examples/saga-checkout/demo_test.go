@@ -85,16 +85,16 @@ func TestAuditFailsOnTamperedData(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := honest
 			e.published = maps.Clone(e.published)
-			e.published["saga.replies"] = tamper(slices.Clone(e.published["saga.replies"]))
+			e.published[d.shop.Replies()] = tamper(slices.Clone(e.published[d.shop.Replies()]))
 			expect(t, e, "Kafka")
 		})
 	}
 
 	t.Run("reply invented", func(t *testing.T) {
 		must(t, d.report(t.Context()))
-		event := honest.published["saga.replies"][0]
+		event := honest.published[d.shop.Replies()][0]
 		event.Version += 100
-		record := &kgo.Record{Topic: d.shop.Topics()["saga.replies"], Value: event.Payload,
+		record := &kgo.Record{Topic: d.shop.Topics()[d.shop.Replies()], Value: event.Payload,
 			Headers: []kgo.RecordHeader{{Key: outbox.HeaderID, Value: []byte("invented")}}}
 		for name, value := range event.Metadata() {
 			record.Headers = append(record.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})

@@ -44,7 +44,7 @@ const ordersSQL = `
 func (d *demo) gather(ctx context.Context) (e evidence, err error) {
 	e = evidence{sagas: map[string]saga.Info{}, committed: map[string][]outbox.Event{}, published: map[string][]outbox.Event{}}
 	for after, more := "", true; more; {
-		page, err := d.sagas.List(ctx, saga.Filter{After: after, Limit: 1000})
+		page, err := d.front.Sagas().List(ctx, saga.Filter{After: after, Limit: 1000})
 		if err != nil {
 			return e, err
 		}

@@ -6,10 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/inorder/inorder/examples/internal/stage"
-	"github.com/inorder/inorder/examples/saga-checkout/shop"
 	"github.com/inorder/inorder/internal/retry"
 )
 
@@ -35,7 +32,7 @@ func (d *demo) runWithPage(ctx context.Context) error {
 
 // trickle has the demo's customers come again and again, at a calmer pace and with new ids.
 func (d *demo) trickle(ctx context.Context) error {
-	checkout, random := shop.Checkout(d.shop.Payments), rand.New(rand.NewPCG(d.opts.seed, 2))
+	random := rand.New(rand.NewPCG(d.opts.seed, 2))
 	for n := len(d.visits); retry.Sleep(ctx, stage.UpTo(random, 2*trickleEvery)); n++ {
 		if _, err := d.cast.Check(); err != nil {
 			return err
@@ -47,11 +44,7 @@ func (d *demo) trickle(ctx context.Context) error {
 		}
 		order := d.visits[n%len(d.visits)].Order
 		order.ID = orderID(n + 1)
-		err := pgx.BeginFunc(ctx, d.shop.Pool, func(tx pgx.Tx) error {
-			_, err := checkout.Start(ctx, tx, d.sagas, order.ID, order)
-			return err
-		})
-		if err != nil {
+		if err := d.checkOut(ctx, order); err != nil {
 			return err
 		}
 	}

@@ -53,7 +53,7 @@ func (d *demo) mostEventful(e evidence) string {
 }
 
 func (d *demo) showTimeline(ctx context.Context, info saga.Info) error {
-	if err := d.ShowTimeline(ctx, d.sagas, info); err != nil {
+	if err := d.ShowTimeline(ctx, d.front.Sagas(), info); err != nil {
 		return err
 	}
 	var events []string

@@ -65,8 +65,8 @@ func (r role) shop(pool *pgxpool.Pool) shop.Shop {
 	return shop.Shop{
 		Pool:     pool,
 		Schema:   r.Run,
-		Prefix:   r.Run + ".",
-		Kafka:    kafka.Config{Brokers: r.Brokers, InstanceID: r.String(), MaxInFlight: 32},
+		Prefix:   r.Run + "-",
+		Kafka:    kafka.Config{Brokers: r.Brokers, InstanceID: r.String()},
 		Source:   r.Source,
 		Payments: shop.Payments{URL: "http://" + r.ProviderAddr},
 	}

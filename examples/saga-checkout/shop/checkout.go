@@ -55,26 +55,26 @@ func place(ctx context.Context, tx *saga.Tx, order *Order) error {
 	if err != nil {
 		return err
 	}
-	return saga.Emit(tx, OrderPlaced, order.ID, *order)
+	return OrderPlaced.Emit(tx, order.ID, *order)
 }
 
 func confirm(ctx context.Context, tx *saga.Tx, order *Order) error {
 	if _, err := tx.Exec(ctx, `UPDATE orders SET status = 'confirmed' WHERE id = $1`, order.ID); err != nil {
 		return err
 	}
-	return saga.Emit(tx, OrderConfirmed, order.ID, *order)
+	return OrderConfirmed.Emit(tx, order.ID, *order)
 }
 
 func cancel(ctx context.Context, tx *saga.Tx, order *Order) error {
 	if _, err := tx.Exec(ctx, `UPDATE orders SET status = 'cancelled' WHERE id = $1`, order.ID); err != nil {
 		return err
 	}
-	return saga.Emit(tx, OrderCancelled, order.ID, Cancellation{Reason: tx.Cause.String()})
+	return OrderCancelled.Emit(tx, order.ID, Cancellation{Reason: tx.Cause.String()})
 }
 
 func announce(event orderEvent) func(context.Context, *saga.Tx, *Order) error {
 	return func(_ context.Context, tx *saga.Tx, order *Order) error {
-		return saga.Emit(tx, event, order.ID, *order)
+		return event.Emit(tx, order.ID, *order)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga"
@@ -19,42 +20,29 @@ const (
 	Stranger = "stranger"
 )
 
-// RunFraudDesk reviews large orders, and signals its verdict to their checkouts.
-func (s Shop) RunFraudDesk(ctx context.Context) error {
-	sagas, err := saga.NewClient(s.Pool, s.Schema)
-	if err != nil {
-		return err
-	}
-	desk, err := consumer.New(s.Pool, consumer.Config{Name: "fraud-desk", Schema: s.Schema})
-	if err != nil {
-		return err
-	}
-	consumer.On(desk, OrderPlaced, func(ctx context.Context, tx pgx.Tx, _ outbox.Event, order Order) error {
+// FraudDesk has app review large orders, and signal its verdict to their checkouts.
+func FraudDesk(app *inorder.Service) {
+	consumer.On(app.Consumer("reviews"), OrderPlaced, func(ctx context.Context, tx pgx.Tx, _ outbox.Event, order Order) error {
 		if !order.NeedsReview() || order.Customer == Stranger {
 			return nil
 		}
-		err := Reviewed.Send(ctx, sagas.In(tx), order.ID, Verdict{Approved: order.Customer != Fraudster})
+		err := Reviewed.Send(ctx, app.Sagas().In(tx), order.ID, Verdict{Approved: order.Customer != Fraudster})
 		if errors.Is(err, saga.ErrFinished) {
 			return nil // It turned back for another reason first.
 		}
 		return err
 	})
-	return s.consume(ctx, desk, "fraud-desk", OrderType)
 }
 
-// RunBooks writes each of an order's events in the journal, once and in order however Kafka delivers them.
-func (s Shop) RunBooks(ctx context.Context) error {
-	books, err := consumer.New(s.Pool, consumer.Config{Name: "books", Schema: s.Schema})
-	if err != nil {
-		return err
-	}
+// Books has app write each of an order's events in the journal, once and in order however Kafka delivers them.
+func Books(app *inorder.Service) {
+	books := app.Consumer("journal")
 	consumer.On(books, OrderConfirmed, func(ctx context.Context, tx pgx.Tx, event outbox.Event, order Order) error {
 		return enter(ctx, tx, event, order.Cents())
 	})
 	books.Handle(OrderType, "", func(ctx context.Context, tx pgx.Tx, event outbox.Event) error {
 		return enter(ctx, tx, event, 0)
 	})
-	return s.consume(ctx, books, "books", OrderType)
 }
 
 func enter(ctx context.Context, tx pgx.Tx, event outbox.Event, revenue int) error {

@@ -8,17 +8,14 @@ package shop
 import (
 	"context"
 	_ "embed"
-	"log/slog"
 
-	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder"
+	"github.com/inorder/inorder/bridge/watermillkafka"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/relay"
-	"github.com/inorder/inorder/saga"
 )
 
 // Tables is the SQL that creates the shop's own tables.
@@ -33,7 +30,7 @@ type Shop struct {
 	// Schema holds inorder's tables. The default is "inorder".
 	Schema string
 	Kafka  kafka.Config
-	// Prefix starts the names of topics and consumer groups, so that shops can share a cluster.
+	// Prefix starts the names of services and topics, so that shops can share a cluster.
 	Prefix   string
 	Payments Payments
 	// Source is how relays find events. The default is to poll.
@@ -42,51 +39,57 @@ type Shop struct {
 
 // Topics returns the topic of each aggregate type: orders' events, the warehouse's commands and their replies.
 func (s Shop) Topics() map[string]string {
-	topics := map[string]string{}
-	for _, name := range []string{OrderType, "warehouse.commands", "saga.replies"} {
-		topics[name] = s.Prefix + name
-	}
-	return topics
+	return map[string]string{OrderType: s.Prefix + OrderType, "warehouse.commands": s.Prefix + "warehouse.commands", s.Replies(): s.Replies()}
 }
 
-// RunRelay publishes what the services append.
-func (s Shop) RunRelay(ctx context.Context, publisher message.Publisher) error {
-	r, err := relay.New(s.Pool, publisher, relay.Config{Schema: s.Schema, Topics: s.Topics(), Source: s.Source})
+// Replies returns the reply topic, which follows from the name of the service that runs the checkouts.
+func (s Shop) Replies() string { return s.Prefix + "orders.replies" }
+
+// Config returns a service's settings. Each would run a relay of its own, but here the relays run apart, to be killed.
+func (s Shop) Config(name string) inorder.Config {
+	return inorder.Config{
+		Name: s.Prefix + name, Broker: s.Kafka, Schema: s.Schema,
+		Relay: relay.Config{Topics: s.Topics(), Source: s.Source}, NoRelay: true,
+	}
+}
+
+func (s Shop) run(ctx context.Context, config inorder.Config, wire func(*inorder.Service)) error {
+	app, err := inorder.New(s.Pool, config)
 	if err != nil {
 		return err
 	}
-	return r.Run(ctx)
+	wire(app)
+	return app.Run(ctx)
 }
 
 // RunOrders advances checkouts, and takes in the warehouse's replies.
 func (s Shop) RunOrders(ctx context.Context) error {
-	engine, err := saga.NewEngine(s.Pool, saga.Config{Schema: s.Schema}, Checkout(s.Payments))
-	if err != nil {
-		return err
-	}
-	replies, err := consumer.New(s.Pool, consumer.Config{Name: "orders", Schema: s.Schema})
-	if err != nil {
-		return err
-	}
-	engine.HandleReplies(replies)
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return engine.Run(ctx) })
-	group.Go(func() error { return s.consume(ctx, replies, "orders", engine.ReplyTopic()) })
-	return group.Wait()
+	return s.run(ctx, s.Config("orders"), func(app *inorder.Service) { app.Sagas(Checkout(s.Payments)) })
 }
 
-// consume feeds c from a topic, through an ordinary Watermill router.
-func (s Shop) consume(ctx context.Context, c *consumer.Consumer, group, topic string) error {
-	subscriber, err := kafka.NewSubscriber(s.Kafka, s.Prefix+group)
-	if err != nil {
-		return err
+// RunWarehouse runs the [Warehouse].
+func (s Shop) RunWarehouse(ctx context.Context) error {
+	return s.run(ctx, s.Config("warehouse"), Warehouse)
+}
+
+// RunFraudDesk runs the [FraudDesk].
+func (s Shop) RunFraudDesk(ctx context.Context) error {
+	return s.run(ctx, s.Config("fraud-desk"), FraudDesk)
+}
+
+// RunBooks runs the [Books], on watermill-kafka's own subscriber. Any Watermill subscriber will do.
+func (s Shop) RunBooks(ctx context.Context) error {
+	config, sarama := s.Config("books"), watermillkafka.DefaultSarama()
+	sarama.Consumer.Group.InstanceId = s.Kafka.InstanceID
+	config.Subscriber = func(group string) (message.Subscriber, error) {
+		return watermillkafka.NewSubscriber(watermillkafka.Config{Brokers: s.Kafka.Brokers, Sarama: sarama}, group)
 	}
-	defer subscriber.Close()
-	router, err := message.NewRouter(message.RouterConfig{}, watermill.NewSlogLogger(slog.Default()))
-	if err != nil {
-		return err
-	}
-	c.AddTo(router, s.Prefix+topic, subscriber)
-	return router.Run(ctx)
+	return s.run(ctx, config, Books)
+}
+
+// RunRelay publishes what the services emit.
+func (s Shop) RunRelay(ctx context.Context, publisher message.Publisher) error {
+	config := s.Config("relay")
+	config.NoRelay, config.Publisher = false, publisher
+	return s.run(ctx, config, func(*inorder.Service) {})
 }

@@ -7,25 +7,17 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/saga"
 )
 
-// RunWarehouse carries out the checkout's remote steps. Each command takes effect once, and a Release comes only for
-// a Reserve that did, so the handlers can simply add and subtract.
-func (s Shop) RunWarehouse(ctx context.Context) error {
-	commands, err := consumer.New(s.Pool, consumer.Config{Name: "warehouse", Schema: s.Schema})
-	if err != nil {
-		return err
-	}
-	warehouse, err := saga.NewParticipant(commands, saga.ParticipantConfig{Name: "warehouse", Schema: s.Schema})
-	if err != nil {
-		return err
-	}
+// Warehouse has app carry out the checkout's remote steps. Each command takes effect once, and a Release comes only
+// for a Reserve that did, so the handlers can simply add and subtract.
+func Warehouse(app *inorder.Service) {
+	warehouse := app.Participant("warehouse")
 	saga.Handle(warehouse, Reserve, reserve)
 	saga.Handle(warehouse, Release, release)
 	saga.Handle(warehouse, Ship, ship)
-	return s.consume(ctx, commands, "warehouse", warehouse.Topic())
 }
 
 func reserve(ctx context.Context, tx pgx.Tx, request saga.Request[Line]) (reply struct{}, err error) {
