@@ -112,6 +112,12 @@ func (p *partition) lose(cause subscribe.LossCause, to int64) {
 func (m *member) keepSaving(ctx context.Context) {
 	for round, admin := 0, kadm.NewClient(m.client); retry.Sleep(ctx, time.Second); round++ {
 		ends := m.list(ctx, admin.ListCommittedOffsets)
+		if m.config.InstanceID != "" && round%5 == 0 && len(ends) > 0 { // Its return is no rebalance, though partitions were added meanwhile.
+			groups, _ := admin.DescribeGroups(ctx, m.group)
+			if group := groups[m.group]; group.State == "Stable" && len(group.AssignedPartitions()[m.topic]) < len(ends) {
+				m.client.ForceRebalance()
+			}
+		}
 		m.saving.Lock()
 		if round%15 == 0 {
 			m.retention = time.Duration(min(max(number(ctx, admin.DescribeTopicConfigs, m.topic, "retention.ms"), 0), 1<<43)) * time.Millisecond
