@@ -5,6 +5,7 @@ package watermillkafka
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -100,8 +101,9 @@ func (m Marshaler) Marshal(topic string, msg *message.Message) (*sarama.Producer
 
 // Publisher is watermill-kafka's, and tells a relay which failures are a message's own fault.
 type Publisher struct {
-	stock *wmkafka.Publisher
-	alone sync.RWMutex // Publishes share it. A message that must go alone takes it, and so does Close.
+	config Config
+	stock  *wmkafka.Publisher
+	alone  sync.RWMutex // Publishes share it. A message that must go alone takes it, and so does Close.
 }
 
 // NewPublisher returns a publisher, which connects when it is first used.
@@ -114,7 +116,7 @@ func NewPublisher(config Config) (*Publisher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watermillkafka: %w", err)
 	}
-	return &Publisher{stock: stock}, nil
+	return &Publisher{config: config, stock: stock}, nil
 }
 
 // Publish sends messages one after another, and stops at the first error. A
@@ -146,6 +148,32 @@ func atFault(err error) bool {
 	_, pastOwnLimit := errors.AsType[sarama.ConfigurationError](err) // Producer.MaxMessageBytes.
 	return pastOwnLimit || errors.Is(err, sarama.ErrMessageSizeTooLarge) || errors.Is(err, sarama.ErrMessageSetSizeTooLarge) ||
 		errors.Is(err, sarama.ErrInvalidRecord)
+}
+
+// ClusterID implements [publish.Cluster].
+func (p *Publisher) ClusterID(ctx context.Context) (string, error) {
+	var id string
+	done := make(chan error, 1)
+	go func() { // sarama's calls take no context.
+		var err error
+		for _, addr := range p.config.Brokers {
+			broker := sarama.NewBroker(addr)
+			_ = broker.Open(p.config.Sarama) // A failure is the request's error.
+			var metadata *sarama.MetadataResponse
+			metadata, err = broker.GetMetadata(sarama.NewMetadataRequest(p.config.Sarama.Version, []string{}))
+			if _ = broker.Close(); err == nil {
+				id = *cmp.Or(metadata.ClusterID, new(""))
+				break
+			}
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return id, err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
 }
 
 // Close waits for the messages that are being published.
