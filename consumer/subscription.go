@@ -23,6 +23,7 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/telemetry"
 	"github.com/inorder/inorder/internal/usertx"
 	"github.com/inorder/inorder/subscribe"
 )
@@ -44,6 +45,7 @@ func (c *Consumer) AddTo(router *message.Router, topic string, sub message.Subsc
 	if member, ok := sub.(subscribe.Member); ok {
 		s.Group = member.Group()
 	}
+	c.observer.system.Store(new(telemetry.System(sub)))
 	s.source, s.Positioned = sub.(subscribe.Source)
 	c.mu.Lock()
 	defer c.mu.Unlock()

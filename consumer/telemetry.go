@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -21,6 +23,7 @@ import (
 type observer struct {
 	name   attribute.KeyValue
 	tracer trace.Tracer
+	system atomic.Pointer[string] // That of the subscriber, once there is one.
 
 	// outcomes are by the word for what became of an event.
 	outcomes map[string]telemetry.Counter
@@ -36,6 +39,7 @@ func newObserver(config Config) *observer {
 		duration:       meter.Seconds("inorder.consumer.handler.duration", "Calls of a handler, for one event or a batch."),
 		durationLabels: []metric.RecordOption{meter.Labels(name)},
 	}
+	o.system.Store(new(telemetry.System(nil)))
 	for _, outcome := range append(cursor.Causes(), "applied", "passed", "duplicate") {
 		o.outcomes[string(outcome)] = meter.Counter("inorder.consumer.events", "Events that a consumer judged, by what became of them.",
 			name, attribute.String("outcome", string(outcome)))
@@ -105,7 +109,8 @@ func (o *observer) startSpan(ctx context.Context, events []outbox.Event) (contex
 			ctx = trace.ContextWithRemoteSpanContext(ctx, parent)
 		}
 	}
-	ctx, span := o.tracer.Start(ctx, "process "+first.Aggregate.Type, trace.WithSpanKind(trace.SpanKindConsumer))
+	ctx, span := o.tracer.Start(ctx, "process "+first.Aggregate.Type, trace.WithSpanKind(trace.SpanKindConsumer),
+		trace.WithAttributes(telemetry.Messaging(*o.system.Load(), "process", message.SubscribeTopicFromCtx(ctx))...))
 	switch {
 	case !span.IsRecording():
 	case alone:

@@ -21,6 +21,7 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/telemetry"
 	"github.com/inorder/inorder/internal/wal"
 	"github.com/inorder/inorder/publish"
 )
@@ -67,6 +68,7 @@ func New(pool *pgxpool.Pool, publisher message.Publisher, config Config) (*Relay
 	config.Logger = config.Logger.With("relay", id)
 	r := &Relay{id: id, users: pool, config: config, policy: &policy{}, woken: make(signal, 1)}
 	r.observer = newObserver(config, publish.SenderOf(publisher))
+	r.observer.system = telemetry.System(publisher)
 	r.dispatcher = newDispatcher(config, r.observer, r.policy)
 	r.policy.broker, _ = publisher.(publish.Cluster)
 	if broker, ok := publisher.(publish.Throttled); ok {

@@ -25,6 +25,7 @@ const clockEvery = 10 * time.Second
 type observer struct {
 	sender publish.Sender
 	tracer trace.Tracer
+	system string
 
 	confirmed, refused, unavailable, strays telemetry.Counter
 
@@ -134,6 +135,7 @@ func (o *observer) startSpans(ctx context.Context, records []publish.Record) (sp
 			break // No SDK is behind the tracer.
 		}
 		if span.IsRecording() {
+			span.SetAttributes(telemetry.Messaging(o.system, "send", record.Topic)...)
 			span.SetAttributes(telemetry.Event(record.Event.ID, record.Event.Aggregate.String(), record.Event.Version)...)
 			if spans == nil {
 				spans = make([]trace.Span, len(records))

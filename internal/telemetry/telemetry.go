@@ -5,6 +5,8 @@ package telemetry
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"strings"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -52,10 +54,32 @@ func Event(id, aggregate string, version int64) []attribute.KeyValue {
 	}
 }
 
+// System names the broker behind a Watermill publisher or subscriber, for the attribute messaging.system.
+func System(pubsub any) string {
+	if strings.Contains(strings.ToLower(fmt.Sprintf("%T", pubsub)), "kafka") {
+		return "kafka"
+	}
+	return "watermill"
+}
+
+// Messaging returns what OpenTelemetry's conventions require of a span whose
+// operation is "send" or "process". The topic is empty if it is not known.
+func Messaging(system, operation, topic string) []attribute.KeyValue {
+	required := []attribute.KeyValue{
+		attribute.String("messaging.system", system),
+		attribute.String("messaging.operation.name", operation), attribute.String("messaging.operation.type", operation),
+	}
+	if topic != "" {
+		required = append(required, attribute.String("messaging.destination.name", topic))
+	}
+	return required
+}
+
 // End ends a span, as failed unless err is nil.
 func End(span trace.Span, err error) {
 	if err != nil && span.IsRecording() {
 		span.SetStatus(codes.Error, pg.ErrorText(err))
+		span.SetAttributes(attribute.String("error.type", fmt.Sprintf("%T", err)))
 	}
 	span.End()
 }
