@@ -15,6 +15,7 @@ services:
       POSTGRES_USER: inorder
       POSTGRES_PASSWORD: inorder
     ports: ["127.0.0.1:5432:5432"]
+    volumes: ["postgres:/var/lib/postgresql"]
     healthcheck:
       # Over TCP, because the server that initialises the data listens only on a socket.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=inorder]
@@ -35,7 +36,12 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
       KAFKA_NUM_PARTITIONS: 6
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      # By default they go with the container, while PostgreSQL remembers having published them.
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
     ports: ["127.0.0.1:9092:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
 
   migrate:
     <<: *inorder
@@ -51,3 +57,7 @@ services:
     depends_on:
       migrate: { condition: service_completed_successfully }
       kafka: { condition: service_started }
+
+volumes:
+  postgres:
+  kafka:
