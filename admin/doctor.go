@@ -149,7 +149,7 @@ func (t Topic) findings() []Finding {
 	}
 	var found []Finding
 	check := func(amiss bool, code, what, setting string) {
-		if amiss {
+		if amiss && t.SettingsErr == nil {
 			found = append(found, NewFinding(code, "topic "+t.Name+" "+what,
 				Advice{Command: alterTopic(t.Name, setting)}))
 		}
@@ -160,6 +160,10 @@ func (t Topic) findings() []Finding {
 	check(t.Compacted, "topic_compacted", "is compacted, which deletes all but an aggregate's last event", "cleanup.policy=delete")
 	check(t.UncleanElection, "topic_unclean", "may elect a leader that lacks confirmed events", "unclean.leader.election.enable=false")
 	check(t.Replicas > 1 && t.MinInSync < 2, "topic_in_sync", "confirms events that only one broker has", "min.insync.replicas=2")
+	if t.SettingsErr != nil {
+		found = append(found, NewFinding(Unchecked, fmt.Sprintf("could not check the settings of topic %s: %v", t.Name, t.SettingsErr),
+			Advice{Words: "grant DescribeConfigs on the topic"}))
+	}
 	if t.Replicas < 2 {
 		found = append(found, NewFinding("topic_replicas", "topic "+t.Name+" has one replica, so losing a disk loses confirmed events",
 			Advice{Words: "in production, give it three with kafka-reassign-partitions.sh"}))
