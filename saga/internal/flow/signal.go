@@ -74,13 +74,15 @@ func (a *addressee) beside(b addressee) {
 }
 
 func (s *Saga) route(m Message) addressee {
-	a := s.seek(s.steps, s.Frames, m.Name, m.To)
-	if step := s.aside(func(step *Step) bool { return step.Signal == m.Name }); step != nil {
-		a = s.seekIn(step, nil, m.Name, m.To)
-		a.amend = step
+	if !s.onItsWay() {
+		return addressee{named: true}
 	}
-	a.open = a.open && s.onItsWay()
-	return a
+	if step := s.aside(func(step *Step) bool { return step.Signal == m.Name }); step != nil {
+		a := s.seekIn(step, nil, m.Name, m.To)
+		a.amend = step
+		return a
+	}
+	return s.seek(s.steps, s.Frames, m.Name, m.To)
 }
 
 // seek finds the first open step of a sequence. Each part of the address to
