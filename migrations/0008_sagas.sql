@@ -91,15 +91,16 @@ END $$;
 
 -- Returns NULL if it started the saga, or else the definition of the one that has the id.
 CREATE FUNCTION inorder.saga_create(new_id text, its_definition text, its_shape bigint, its_steps text, its_signals text,
-                                    is_committed boolean, its_state text, its_trace jsonb, its_labels jsonb, its_root text) RETURNS text
+                                    is_committed boolean, its_state text, its_trace jsonb, its_labels jsonb, its_root text,
+                                    its_progress text) RETURNS text
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     at     timestamptz := inorder.saga_now();
     holder text;
 BEGIN
     LOOP
-        INSERT INTO inorder.sagas (id, definition, shape, committed, state, trace, labels, root, started_at, due_at)
-        VALUES (new_id, its_definition, its_shape, is_committed, its_state, its_trace, its_labels, its_root, at, at)
+        INSERT INTO inorder.sagas (id, definition, shape, committed, state, trace, labels, root, progress, started_at, due_at)
+        VALUES (new_id, its_definition, its_shape, is_committed, its_state, its_trace, its_labels, its_root, its_progress, at, at)
         ON CONFLICT DO NOTHING;
         EXIT WHEN FOUND;
         SELECT definition INTO holder FROM inorder.sagas WHERE id = new_id;
@@ -115,6 +116,15 @@ BEGIN
         INSERT INTO inorder.saga_labels SELECT key, value, new_id FROM jsonb_each_text(its_labels) ON CONFLICT DO NOTHING;
     END IF;
     RETURN NULL;
+END $$;
+
+-- False if another transaction has the saga locked. A parent and its child each write
+-- to the other with their own row locked, so neither may wait.
+CREATE FUNCTION inorder.saga_try_lock(saga_id text) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM FROM inorder.sagas WHERE id = saga_id FOR UPDATE SKIP LOCKED;
+    RETURN FOUND OR NOT EXISTS (SELECT FROM inorder.sagas WHERE id = saga_id);
 END $$;
 
 CREATE FUNCTION inorder.saga_parts_of(id text) RETURNS SETOF inorder.saga_parts

@@ -51,6 +51,25 @@ func TestFallbackWorksAfterThePointOfNoReturn(t *testing.T) {
 	wantEffects(t, r.Pool, "1", "a", "-a", "b")
 }
 
+func TestSagaThatIsStuckInAnAlternativesUndoCanStillBeCancelled(t *testing.T) {
+	t.Parallel()
+	broken := errBroken
+	sticky := local{Name: "a", Do: writing("a"), Undo: func(context.Context, *saga.Tx, *job) error { return broken }}
+	r := runner(t, step("before"), fallback(steps{sticky, refusal}, steps{step("b")}))
+	for _, id := range []string{"resumed", "cancelled"} {
+		r.Start(id, job{})
+		equal(t, r.Finish(id).Status, saga.Stuck)
+	}
+	ok(t, r.Client.Cancel(t.Context(), "cancelled", "enough"))
+	r.Settle()
+	broken = nil
+	for id, want := range map[string]saga.Status{"resumed": saga.Completed, "cancelled": saga.Compensated} {
+		ok(t, r.Client.Resume(t.Context(), id))
+		equal(t, r.Finish(id).Status, want)
+	}
+	wantEffects(t, r.Pool, "cancelled", "before", "a", "-before")
+}
+
 func TestFirstBranchToEndWinsAndTheOthersAreUndone(t *testing.T) {
 	t.Parallel()
 	r := runner(t, race(steps{waiting("approval")}, steps{remote("page"), sleeping("patience", day), step("escalate")}), step("after"))

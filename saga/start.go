@@ -112,9 +112,11 @@ func (d *Definition[S]) newSaga(ctx context.Context, id string, initial S, o sta
 
 var version = regexp.MustCompile(`[._ -][vV]\d+(\.\d+)*$`)
 
+func unversioned(definition string) string { return version.ReplaceAllString(definition, "") }
+
 // owns returns an error unless definition names a version of d.
 func (d *Definition[S]) owns(id, definition string) error {
-	if definition != d.Name() && version.ReplaceAllString(definition, "") != version.ReplaceAllString(d.Name(), "") {
+	if definition != d.Name() && unversioned(definition) != unversioned(d.Name()) {
 		return fmt.Errorf("%w: %q is a %s, not a %s", ErrIDTaken, id, definition, d.Name())
 	}
 	return nil

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,15 +18,16 @@ type NewSaga struct {
 	// Committed means that it begins past its point of no return.
 	Committed     bool
 	Trace, Labels map[string]string
-	// Root is the id of its outermost parent, if it has one.
-	Root string
+	// A child has the id of its outermost parent, and progress that names its own.
+	Root, Progress string
 }
 
 // StartSaga starts a saga and sets *holder to "", or to the definition of the one that has its id.
 func StartSaga(s NewSaga, holder *string) pg.Statement {
 	return pg.Exec(`SELECT coalesce(inorder.saga_create($1::text, $2::text, $3::bigint, $4::text, $5::text, $6::boolean, $7::text,
-		nullif($8::text, '')::jsonb, nullif($9::text, '')::jsonb, nullif($10::text, '')), '')`,
-		s.ID, s.Name, s.Shape, s.Steps, s.Signals, s.Committed, s.State, jsonObject(s.Trace), jsonObject(s.Labels), s.Root).Into(holder)
+		nullif($8::text, '')::jsonb, nullif($9::text, '')::jsonb, nullif($10::text, ''), $11::text), '')`,
+		s.ID, s.Name, s.Shape, s.Steps, s.Signals, s.Committed, s.State, jsonObject(s.Trace), jsonObject(s.Labels), s.Root,
+		cmp.Or(s.Progress, "{}")).Into(holder)
 }
 
 // Start is [StartSaga] in the user's transaction.
@@ -66,6 +68,11 @@ func LockDueSaga(s *LockedSaga, definitions []string, shapes []int64, since time
 // LockSaga waits for a saga's lock. It leaves s alone unless the saga has a due time.
 func LockSaga(s *LockedSaga, id string) pg.Statement {
 	return lockSaga(s, `inorder.saga_lock_by_id($1::text)`, id)
+}
+
+// TryLockSaga locks a saga, if there is one. It sets *free to false rather than wait.
+func TryLockSaga(id string, free *bool) pg.Statement {
+	return pg.Exec(`SELECT inorder.saga_try_lock($1::text)`, id).Into(free)
 }
 
 // LockSagaAgain locks a saga that is still as it was saved, and sets *s to that.

@@ -2,12 +2,11 @@ package sagatest
 
 import (
 	"cmp"
-	"slices"
+	"maps"
 	"strings"
 	"testing"
 
 	"github.com/inorder/inorder/saga"
-	"github.com/inorder/inorder/saga/internal/flow"
 )
 
 // Scenario is one saga in a world of its own. Left alone, it must complete.
@@ -33,78 +32,55 @@ type Scenario[S any] struct {
 //   - times out: a command or a call takes effect, but is never heard from. A local
 //     step is rolled back. A signal does not come.
 //   - duplicated: a command or a call is made twice. A local step is rolled back once.
+//   - unconfirmed: a call succeeds, and the signal that should confirm it does not come.
 //
 // Every undo is duplicated too. A duplicate must not keep the saga from completing;
-// any other fault must leave it compensated. After the point of no return it must
-// get stuck instead, and complete when the fault is lifted and it is resumed. Then
-// Check is called. setup is called for each subtest.
+// any other fault must leave it compensated. Either end will do for a fault that the
+// saga may get round: in an alternative, a race, an amendment, a child or an optional
+// wait. After the point of no return, and in a Finally, it must get stuck instead, and
+// complete when the fault is lifted and it is resumed. Then Check is called.
+//
+// Steps that only a fault leads to, such as a second choice, get their own faults in
+// subtests of that one. setup is called for each subtest.
 func Faults[S any](t *testing.T, setup func(t *testing.T) Scenario[S]) {
 	t.Helper()
+	x := explorer[S]{setup: setup, covered: map[place]bool{}}
 	var faults []fault
-	untroubled := t.Run("untroubled", func(t *testing.T) {
-		faults = faultsOf(play(t, setup(t), fault{want: saga.Completed}))
-	})
-	if !untroubled {
-		return
-	}
-	for _, f := range faults {
-		t.Run(f.step+" "+string(f.trouble), func(t *testing.T) { play(t, setup(t), f) })
+	untroubled := t.Run("untroubled", func(t *testing.T) { faults = x.play(t, troubles{}, expectation{end: saga.Completed}) })
+	if untroubled {
+		x.explore(t, troubles{}, faults)
 	}
 }
 
-type trouble string
-
-const (
-	refused    trouble = "refused"
-	fails      trouble = "fails"
-	timesOut   trouble = "times out"
-	duplicated trouble = "duplicated"
-)
-
-// fault is one trouble at one step. The zero trouble is none.
-type fault struct {
-	step    string
-	trouble trouble
-	// want is how the saga must end. Empty allows either end.
-	want saga.Status
+type explorer[S any] struct {
+	setup func(t *testing.T) Scenario[S]
+	// covered holds the steps whose faults have been listed.
+	covered map[place]bool
 }
 
-// faultsOf lists the faults of the steps that a history shows done.
-func faultsOf(steps []*flow.Step, history []saga.Entry) (faults []fault) {
-	want := saga.Compensated
-	for step := range flow.Steps(steps) {
-		reached := slices.ContainsFunc(history, func(e saga.Entry) bool {
-			return e.Event == saga.StepDone && nameOf(e.Step) == step.Name
-		})
-		switch {
-		case step.Kind == flow.NoReturn:
-			want = saga.Stuck
-		case !reached:
-		case step.Kind == flow.Local || step.Kind == flow.Remote || step.Kind == flow.External:
-			faults = append(faults, fault{step.Name, refused, want}, fault{step.Name, fails, want},
-				fault{step.Name, timesOut, want}, fault{step.Name, duplicated, saga.Completed})
-		case step.Signal == "" || want == saga.Stuck: // A signal that is used up would not come again.
-		case step.Lapses:
-			faults = append(faults, fault{step.Name, refused, want}, fault{step.Name, timesOut, ""})
-		default:
-			faults = append(faults, fault{step.Name, refused, want}, fault{step.Name, timesOut, want})
-		}
-	}
-	return faults
-}
-
-func nameOf(address string) string {
-	name, _, _ := strings.Cut(address, "[")
-	return name
-}
-
-func play[S any](t *testing.T, scenario Scenario[S], f fault) ([]*flow.Step, []saga.Entry) {
+// explore plays each fault on top of the given troubles.
+func (x explorer[S]) explore(t *testing.T, given troubles, faults []fault) {
 	t.Helper()
+	for _, f := range faults {
+		t.Run(f.title, func(t *testing.T) {
+			ts := maps.Clone(given)
+			ts[f.place] = f.trouble
+			if more := x.play(t, maps.Clone(ts), f.expectation); !t.Failed() {
+				x.explore(t, ts, more)
+			}
+		})
+	}
+}
+
+// play runs the scenario. If it completes in spite of ts, play returns the faults of the steps that are new.
+func (x explorer[S]) play(t *testing.T, ts troubles, want expectation) []fault {
+	t.Helper()
+	scenario := x.setup(t)
 	r, id := scenario.Runner, cmp.Or(scenario.ID, "test")
 	if r == nil || scenario.Check == nil {
 		t.Fatal("sagatest: a Scenario needs a Runner and a Check")
 	}
-	r.inject(&f)
+	r.inject(ts)
 	defer func() {
 		if t.Failed() {
 			t.Logf("history:\n%s", strings.Join(r.History(id), "\n"))
@@ -115,16 +91,47 @@ func play[S any](t *testing.T, scenario Scenario[S], f fault) ([]*flow.Step, []s
 		scenario.Started(id)
 	}
 	s := r.Finish(id)
-	if f.want == saga.Stuck && s.Status == saga.Stuck {
-		f = fault{want: saga.Completed}
-		r.check(r.Client.Resume(r.ctx, id))
-		s = r.Finish(id)
+	stuck := r.list(saga.Stuck)
+	if stuck != nil && want.mayStick {
+		clear(ts)
+		for _, info := range stuck {
+			r.check(r.Client.Resume(r.ctx, info.ID))
+		}
+		s, want.end = r.Finish(id), saga.Completed
 	}
-	if s.Status != f.want && (f.want != "" || s.Status == saga.Stuck) {
-		t.Fatalf("the saga is %s, and should be %s", s.Status, cmp.Or(f.want, "finished"))
+	if s.Status != want.end && (want.end != "" || s.FinishedAt.IsZero()) {
+		t.Fatalf("the saga is %s, and should be %s", s.Status, cmp.Or(want.end, "finished"))
 	}
 	scenario.Check(s)
-	history, err := r.Client.History(r.ctx, id)
+	if s.Status != saga.Completed || stuck != nil {
+		return nil
+	}
+	l := lister{plans: r.engine.Plans(), done: r.stepsDone(), covered: x.covered}
+	return l.sequence(l.plans[0], l.plans[0].Steps, expectation{end: saga.Compensated})
+}
+
+func (r *Runner[S]) list(status saga.Status) []saga.Info {
+	sagas, err := r.Client.List(r.ctx, saga.Filter{Status: status, Limit: 10_000})
 	r.check(err)
-	return r.plan.Steps, history
+	return sagas
+}
+
+// stepsDone returns the steps that any saga's history shows done.
+func (r *Runner[S]) stepsDone() map[place]bool {
+	done := map[place]bool{}
+	for _, info := range r.list("") {
+		history, err := r.Client.History(r.ctx, info.ID)
+		r.check(err)
+		for _, e := range history {
+			if e.Event == saga.StepDone && !e.Undo {
+				done[place{info.Definition, nameOf(e.Step)}] = true
+			}
+		}
+	}
+	return done
+}
+
+func nameOf(address string) string {
+	name, _, _ := strings.Cut(address, "[")
+	return name
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga"
 	"github.com/inorder/inorder/saga/internal/engine"
@@ -15,7 +17,11 @@ import (
 	"github.com/inorder/inorder/saga/internal/wire"
 )
 
-var errInjected = errors.New("injected fault")
+var (
+	errInjected = errors.New("injected fault")
+	// errUnheard has a step throw its signal away, and wait on.
+	errUnheard = &engine.MalformedError{Err: errInjected}
+)
 
 // errorOf is what a function returns in each trouble.
 var errorOf = map[trouble]error{
@@ -25,33 +31,43 @@ var errorOf = map[trouble]error{
 	duplicated: errInjected,
 }
 
+// troubles holds what each step suffers.
+type troubles map[place]trouble
+
 // at returns the trouble of a step's action or undo.
-func (f *fault) at(address string, undo bool) trouble {
-	switch {
-	case undo:
+func (ts troubles) at(p place, undo bool) trouble {
+	if undo {
 		return duplicated
-	case nameOf(address) == f.step:
-		return f.trouble
 	}
-	return ""
+	return ts[p]
 }
 
-// inject has the runner suffer whatever *f is at the time.
-func (r *Runner[S]) inject(f *fault) {
-	for step := range flow.Steps(r.plan.Steps) {
-		code := r.plan.Code[step.Name]
-		code.Do = troubled(code.Do, step, func() trouble { return f.at(step.Name, false) })
-		code.Undo = troubled(code.Undo, step, func() trouble { return f.at(step.Name, true) })
-		r.plan.Code[step.Name] = code
+// inject has the runner suffer whatever ts holds at the time.
+func (r *Runner[S]) inject(ts troubles) {
+	for _, plan := range r.engine.Plans() {
+		for step := range flow.Steps(plan.Steps) {
+			code, p := plan.Code[step.Name], place{plan.Name, step.Name}
+			code.Do = troubled(code.Do, step, func() trouble { return ts.at(p, false) })
+			code.Undo = troubled(code.Undo, step, func() trouble { return ts.at(p, true) })
+			if sound := code.Confirm.Record; sound != nil {
+				code.Confirm.Record = func(state, answer []byte) ([]byte, error) {
+					if ts[p] == unconfirmed {
+						return nil, errUnheard
+					}
+					return sound(state, answer)
+				}
+			}
+			plan.Code[step.Name] = code
+		}
 	}
-	troubles := map[string]trouble{} // by command id
+	byCommand := map[string]trouble{}
 	r.post.tamper = func(event *outbox.Event) {
 		if event.Aggregate.Type != r.engine.ReplyTopic {
-			r.tamperWithCommand(event, f, troubles)
+			r.tamperWithCommand(event, ts, byCommand)
 			return
 		}
 		reply, err := wire.DecodeReply(event.Payload)
-		if r.check(err); troubles[reply.CommandID] == timesOut {
+		if r.check(err); byCommand[reply.CommandID] == timesOut {
 			event.Type = outbox.Skipped
 		}
 	}
@@ -74,18 +90,18 @@ func troubled(action engine.Action, step *flow.Step, now func() trouble) engine.
 			if trouble == timesOut || trouble == duplicated {
 				_, _ = sound.Call(ctx, attempt, state) // Its answer is what is lost.
 			}
-			if trouble == "" || trouble == duplicated {
+			if trouble == "" || trouble == duplicated || trouble == unconfirmed {
 				return sound.Call(ctx, attempt, state)
 			}
 			return nil, errorOf[trouble]
 		}
-	case action.Record != nil && step.Signal != "":
+	case action.Record != nil && step.Kind == flow.Wait && step.Signal != "":
 		action.Record = func(state, answer []byte) ([]byte, error) {
 			switch trouble := now(); {
 			case trouble == refused:
 				return nil, errorOf[refused]
 			case trouble == timesOut && answer != nil:
-				return nil, &engine.MalformedError{Err: errInjected}
+				return nil, errUnheard
 			}
 			return sound.Record(state, answer)
 		}
@@ -94,14 +110,14 @@ func troubled(action engine.Action, step *flow.Step, now func() trouble) engine.
 }
 
 // tamperWithCommand loses a command by turning it into a marker, which leaves no gap in its stream.
-func (r *Runner[S]) tamperWithCommand(event *outbox.Event, f *fault, troubles map[string]trouble) {
+func (r *Runner[S]) tamperWithCommand(event *outbox.Event, ts troubles, byCommand map[string]trouble) {
 	command, err := wire.DecodeCommand(event.Payload)
 	r.check(err)
-	trouble := f.at(r.senderOf(command), command.Undoes != "")
-	if trouble == duplicated && troubles[command.CommandID] == duplicated {
+	trouble := ts.at(r.senderOf(command), command.Undoes != "")
+	if trouble == duplicated && byCommand[command.CommandID] == duplicated {
 		return // This is the copy.
 	}
-	troubles[command.CommandID] = trouble
+	byCommand[command.CommandID] = trouble
 
 	r.check(pgx.BeginFunc(r.ctx, r.Pool, func(tx pgx.Tx) error {
 		switch trouble {
@@ -120,15 +136,16 @@ func (r *Runner[S]) tamperWithCommand(event *outbox.Event, f *fault, troubles ma
 	}))
 }
 
-// senderOf returns the address of the step that awaits a command's reply, or "".
-func (r *Runner[S]) senderOf(command wire.Command) string {
-	var progress flow.Progress
-	row := r.Pool.QueryRow(r.ctx, r.sql(`SELECT progress::json FROM inorder.sagas WHERE id = $1::text`), command.SagaID)
-	r.check(row.Scan(&progress))
+// senderOf returns the step that awaits a command's reply, if any does.
+func (r *Runner[S]) senderOf(command wire.Command) place {
+	stored, err := store.GetSagaWithDefinition(r.ctx, r.Pool, pg.Schema(r.Schema), command.SagaID)
+	r.check(err)
+	progress, err := engine.DecodeProgress(stored.Progress, stored.Branches)
+	r.check(err)
 	for f := range progress.All() {
 		if f.Command == command.CommandID {
-			return f.Address
+			return place{stored.Definition, nameOf(f.Address)}
 		}
 	}
-	return ""
+	return place{}
 }

@@ -32,7 +32,6 @@ type Runner[S any] struct {
 	t          inordertest.TB
 	ctx        context.Context
 	definition *saga.Definition[S]
-	plan       *engine.Plan
 	engine     *engine.Engine
 	now        time.Time
 	post       post
@@ -43,16 +42,22 @@ type copied struct{ engine.Holder }
 
 func (c copied) Name() string { return engine.PlanOf(c).Name }
 
-// New returns a runner of definition, and of any others that its steps start.
+// New returns a runner of definition and its children, and of any others that its steps start.
 // It gets its database from [inordertest.NewDB].
 func New[S any](t inordertest.TB, definition *saga.Definition[S], others ...saga.AnyDefinition) *Runner[S] {
 	t.Helper()
 	r := &Runner[S]{DB: inordertest.NewDB(t), t: t, ctx: context.Background(), definition: definition}
-	r.plan = engine.PlanOf(definition).Clone()
+	plans := []*engine.Plan{engine.PlanOf(definition)}
+	for _, other := range others {
+		plans = append(plans, engine.PlanOf(other))
+	}
+	var copies []saga.AnyDefinition
+	for _, plan := range engine.WithChildren(plans...) {
+		copies = append(copies, copied{engine.Hold(plan.Clone())})
+	}
 	quiet := slog.New(slog.DiscardHandler)
 
-	e, err := saga.NewEngine(r.Pool, saga.Config{Schema: r.Schema, Logger: quiet},
-		append([]saga.AnyDefinition{copied{engine.Hold(r.plan)}}, others...)...)
+	e, err := saga.NewEngine(r.Pool, saga.Config{Schema: r.Schema, Logger: quiet}, copies...)
 	r.check(err)
 	c, err := consumer.New(r.Pool, consumer.Config{Name: "sagatest", Schema: r.Schema, Logger: quiet})
 	r.check(err)
@@ -163,15 +168,15 @@ func (r *Runner[S]) Advance(d time.Duration) {
 }
 
 // Finish moves the clock on until the saga is completed, compensated or stuck,
-// and returns it.
+// or waits for a child that is stuck, and returns it.
 func (r *Runner[S]) Finish(id string) saga.Saga[S] {
 	r.t.Helper()
 	for {
 		r.Settle()
-		s := r.Get(id)
-		if s.Status != saga.Running && s.Status != saga.Compensating {
+		s, next := r.Get(id), r.nextDue()
+		if s.Status != saga.Running && s.Status != saga.Compensating || next.IsZero() {
 			return s
 		}
-		r.setClock(r.nextDue()) // An unfinished saga always has a deadline.
+		r.setClock(next)
 	}
 }

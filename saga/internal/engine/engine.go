@@ -75,8 +75,9 @@ type Engine struct {
 // the saga again so promptly that a Cancel or a reply that waits for the row may not get it.
 const holdTime = 100 * time.Millisecond
 
-// New returns an engine for plans.
+// New returns an engine for plans and their children.
 func New(pool *pgxpool.Pool, config Config, plans []*Plan) *Engine {
+	plans = WithChildren(plans...)
 	e := &Engine{
 		Config: config, StopGrace: usertx.StopGrace, id: rand.Text(), plans: plans, observer: newObserver(config, plans),
 		db:    pg.DB{Pool: pool, Schema: pg.Schema(config.Outbox.Schema)},

@@ -66,7 +66,7 @@ func (t *turn) perform(ctx context.Context, f *flow.Frame) (err error) {
 
 func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 	action, state := t.action(f), *t.stateOf(f)
-	if when := t.plan.Code[f.Step.Name].When; when != nil && !f.Undoing && !f.Begun {
+	if when := t.plan.Code[f.Step.Name].When; when != nil && !f.Undoing && !f.Begun && !t.saga.Terminated {
 		holds, err := pure(ctx, f, when, state)
 		if err != nil {
 			return err
@@ -77,6 +77,12 @@ func (t *turn) begin(ctx context.Context, f *flow.Frame) (err error) {
 		}
 	}
 	switch {
+	case f.Step.Kind == flow.Child && (f.Undoing || t.saga.Terminated):
+		return t.stopChild(ctx, f)
+	case f.Step.Kind == flow.Child:
+		return t.startChild(ctx, f, action)
+	case f.Step.Kind == flow.Report, f.Step.Kind == flow.Finally && t.saga.Awaited():
+		return t.endChild(ctx, f, action)
 	case action.Local != nil:
 		return t.runLocal(ctx, f, action)
 	case action.Request != nil:

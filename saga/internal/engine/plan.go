@@ -85,21 +85,11 @@ func NewPlan(name string, steps []*flow.Step, code map[string]Code, types Types)
 	return p
 }
 
-// Clone returns a plan whose Code, and whose children's, can be changed without touching p.
-func (p *Plan) Clone() *Plan { return p.clone(map[*Plan]*Plan{}) }
-
-func (p *Plan) clone(clones map[*Plan]*Plan) *Plan {
-	if clones[p] == nil {
-		clone := *p
-		clones[p], clone.Code = &clone, maps.Clone(p.Code)
-		for name, code := range p.Code {
-			if code.Child != nil {
-				code.Child = code.Child.clone(clones)
-				clone.Code[name] = code
-			}
-		}
-	}
-	return clones[p]
+// Clone returns a plan whose Code can be changed without touching p.
+func (p *Plan) Clone() *Plan {
+	clone := *p
+	clone.Code = maps.Clone(p.Code)
+	return &clone
 }
 
 // WithChildren returns plans, then those of the sagas that their steps start.

@@ -57,7 +57,7 @@ func (t *turn) send(ctx context.Context, f *flow.Frame, action Action) (err erro
 // recorded reports that f's answer is in the state. The history gets a reply or a result; it has a signal already.
 func (t *turn) recorded(f *flow.Frame) {
 	answer, kind := f.Answer, f.Kind()
-	if t.saga.Done(f); kind == flow.Remote || kind == flow.External {
+	if t.saga.Done(f); kind == flow.Remote || kind == flow.External || kind == flow.Child {
 		t.logBody(answer)
 	}
 }

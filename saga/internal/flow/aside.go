@@ -57,7 +57,7 @@ func (s *Saga) conclude(end Status) bool {
 	}
 	step := s.aside(func(step *Step) bool { return step.Kind == Finally })
 	if step == nil || s.Ended == end {
-		if s.Parent == nil || s.Parent.Command == "" {
+		if !s.Awaited() {
 			return true
 		}
 		step = report
@@ -73,6 +73,9 @@ func (s *Saga) onItsWay() bool {
 	n := len(s.steps)
 	return s.Cause == nil && !s.Terminated && (len(s.Frames) < n || s.Frames[n-1].Phase != Over)
 }
+
+// Awaited reports whether the saga has a parent that waits to hear of its end.
+func (s *Saga) Awaited() bool { return s.Parent != nil && s.Parent.Command != "" }
 
 // Outcome returns the reply that a Report sends to the parent.
 func (s *Saga) Outcome(state json.RawMessage) Message {

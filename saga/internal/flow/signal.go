@@ -135,9 +135,14 @@ func (s *Saga) seekIn(step *Step, f *Frame, signal string, to []string) (a addre
 			a.beside(inner)
 		}
 	default:
-		// A webhook knows its call by the idempotency key.
-		named := len(to) == 0 || len(to) == 1 && f != nil && step.Kind == External && to[0] == s.Key(f)
-		a = addressee{named: named, open: named, frame: f}
+		a = addressee{named: len(to) == 0, open: len(to) == 0, frame: f}
+		// A webhook knows its call by the idempotency key. Calls that were refused are past.
+		if len(to) == 1 && f != nil && step.Kind == External {
+			for refusals := range max(f.Refusals, f.Redone) + 1 {
+				a.open = to[0] == s.key(f, false, refusals)
+				a.named = a.named || a.open
+			}
+		}
 	}
 	a.open = a.open && (f == nil || f.Phase != Over && !f.Undoing)
 	return a
