@@ -7,18 +7,23 @@ import (
 	"github.com/inorder/inorder/saga"
 )
 
-// maxElements is how many branches of one Each are drawn.
-const maxElements = 6
+// These say how many branches of an Each, and how many rounds of a Repeat, are drawn.
+const (
+	maxElements = 6
+	maxRounds   = 1
+)
 
 // A node is a step of one saga, and how far it has come.
 type node struct {
 	saga.StepInfo
-	// Address is the name, with an index for each Each around it.
+	// Address is the name, with an index for each Each and Repeat around it.
 	Address string
 	progress
 	Lanes [][]node
 	// Hidden counts the branches that are left out of Lanes.
 	Hidden int
+	// Child is the id of the saga that the step started.
+	Child string
 }
 
 type progress struct {
@@ -29,10 +34,13 @@ type progress struct {
 
 // diagram joins a saga's steps with what has happened to them.
 func diagram(steps []saga.StepInfo, info saga.Info, history []saga.Entry) []node {
-	d := drawing{reached: map[string]progress{}, info: info}
+	d := drawing{reached: map[string]progress{}, started: map[string]string{}, info: info}
 	for _, entry := range history {
 		if entry.Step != "" {
 			d.reached[entry.Step] = progressAfter(entry)
+		}
+		if entry.Event == saga.StepStarted {
+			d.started[entry.Step] = entry.Detail
 		}
 	}
 	for _, step := range info.Active {
@@ -48,7 +56,12 @@ func progressAfter(e saga.Entry) progress {
 			return progress{State: "undone", Tone: "off"}
 		}
 		return progress{State: "done", Tone: "good"}
-	case saga.StepStarted, saga.StepResumed, saga.Signalled:
+	case saga.StepMarkedDone:
+		if e.Undo {
+			return progress{State: "undone by hand", Tone: "off"}
+		}
+		return progress{State: "done by hand", Tone: "good"}
+	case saga.StepStarted, saga.StepResumed, saga.StepWon, saga.StepInterrupted, saga.Signalled:
 		return progress{State: "running", Tone: "busy"}
 	case saga.StepSkipped, saga.StepAbandoned:
 		return progress{State: string(e.Event), Tone: "off"}
@@ -75,6 +88,8 @@ func progressOf(step saga.ActiveStep) progress {
 
 type drawing struct {
 	reached map[string]progress
+	// started holds the detail with which each step last started.
+	started map[string]string
 	info    saga.Info
 }
 
@@ -84,7 +99,19 @@ func (d drawing) sequence(steps []saga.StepInfo, suffix string) []node {
 		n := node{StepInfo: step, Address: step.Name + suffix, progress: d.reached[step.Name+suffix]}
 		switch step.Kind {
 		case "each":
-			n.Lanes, n.Hidden = d.elements(step.Branches[0], suffix)
+			n.Lanes, n.Hidden = mostUrgent(d.repetitions(step.Branches[0], suffix), maxElements)
+		case "repeat":
+			rounds := d.repetitions(step.Branches[0], suffix)
+			slices.Reverse(rounds)
+			n.Lanes, n.Hidden = mostUrgent(rounds, maxRounds)
+		case "amend":
+			amendments := d.repetitions([]saga.StepInfo{{Name: step.Name}}, "")
+			n.Hidden = len(amendments) - 1
+			if last := amendments[n.Hidden][0]; last.State != "" {
+				n.Address, n.progress = last.Address, last.progress
+			}
+		case "child":
+			n.Child = d.started[n.Address]
 		case "no-return":
 			if d.info.PastNoReturn {
 				n.progress = progress{State: "passed", Tone: "good"}
@@ -102,20 +129,24 @@ func (d drawing) sequence(steps []saga.StepInfo, suffix string) []node {
 	return nodes
 }
 
-// elements draws an Each's branches. Of too many it keeps those that most need a look.
-func (d drawing) elements(steps []saga.StepInfo, suffix string) (lanes [][]node, hidden int) {
+// repetitions draws the branches of an Each, or the rounds of a Repeat: those that were reached, or else one.
+func (d drawing) repetitions(steps []saga.StepInfo, suffix string) (lanes [][]node) {
 	for i := 0; ; i++ {
 		lane := d.sequence(steps, fmt.Sprintf("%s[%d]", suffix, i))
 		if i > 0 && lane[0].State == "" {
-			break
+			return lanes
 		}
 		lanes = append(lanes, lane)
 	}
-	if len(lanes) <= maxElements {
+}
+
+// mostUrgent keeps, of too many lanes, those that most need a look.
+func mostUrgent(lanes [][]node, most int) (kept [][]node, hidden int) {
+	if len(lanes) <= most {
 		return lanes, 0
 	}
 	slices.SortStableFunc(lanes, func(a, b []node) int { return urgency(b) - urgency(a) })
-	return lanes[:maxElements], len(lanes) - maxElements
+	return lanes[:most], len(lanes) - most
 }
 
 func urgency(lane []node) (most int) {
