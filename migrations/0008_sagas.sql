@@ -220,34 +220,28 @@ END $$;
 CREATE OR REPLACE FUNCTION inorder.saga_post(saga_id text, saga_instance text, subject text, name text, message text) RETURNS text
 LANGUAGE sql RETURN inorder.saga_deliver(saga_id, saga_instance, subject, name, NULL, message);
 
--- The last error of each command that a participant's function failed on until it
--- expired. The saga itself learns only that no answer came.
+-- A command on which a participant's function fails is parked, and its error names the
+-- saga. That learns only that no answer came, so the error must outlast the command's expiry.
 CREATE TABLE inorder.saga_command_failures (
-    expired_at  timestamptz NOT NULL DEFAULT now(),
-    attempts    integer     NOT NULL,
-    saga_id     text COLLATE "C" NOT NULL,
-    command_id  text COLLATE "C" NOT NULL,
-    participant text NOT NULL,
-    name        text NOT NULL,
-    last_error  text NOT NULL,
-    PRIMARY KEY (saga_id, command_id)
+    since          timestamptz NOT NULL,
+    attempts       integer     NOT NULL,
+    aggregate_type text        NOT NULL,
+    event_type     text        NOT NULL,
+    last_error     text        NOT NULL
 );
-CREATE INDEX saga_command_failures_by_time ON inorder.saga_command_failures (expired_at);
+CREATE INDEX saga_command_failures_by_time ON inorder.saga_command_failures (since);
 
 -- Each failure that is kept deletes a few old ones, so a participant needs no sweep.
-CREATE FUNCTION inorder.saga_keep_failure(its_participant text, stream text, its_version bigint, its_saga text, its_id text) RETURNS void
+CREATE FUNCTION inorder.saga_keep_failure() RETURNS trigger
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    INSERT INTO inorder.saga_command_failures (saga_id, command_id, participant, name, attempts, last_error)
-    SELECT its_saga, its_id, its_participant, event_type, attempts, last_error FROM inorder.parked
-    WHERE consumer = ANY (ARRAY(SELECT name FROM inorder.consumers)) AND cause = 'failed'
-      AND (aggregate_type, aggregate_id, version) = (its_participant || '.commands', stream, its_version)
-    ON CONFLICT DO NOTHING;
-    IF FOUND THEN
-        DELETE FROM inorder.saga_command_failures WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM inorder.saga_command_failures WHERE expired_at < now() - interval '30 days' ORDER BY expired_at LIMIT 10));
-    END IF;
+    INSERT INTO inorder.saga_command_failures VALUES (OLD.since, OLD.attempts, OLD.aggregate_type, OLD.event_type, OLD.last_error);
+    DELETE FROM inorder.saga_command_failures WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM inorder.saga_command_failures WHERE since < now() - interval '30 days' ORDER BY since LIMIT 10 FOR UPDATE SKIP LOCKED));
+    RETURN NULL;
 END $$;
+CREATE TRIGGER saga_keep_failure AFTER DELETE ON inorder.parked FOR EACH ROW
+    WHEN (OLD.aggregate_type LIKE '%.commands' AND strpos(OLD.last_error, 'saga "') > 0) EXECUTE FUNCTION inorder.saga_keep_failure();
 
 SELECT inorder.grant_to('saga_client', 'SELECT, INSERT', 'saga_definitions', 'saga_parts', 'saga_labels');
 SELECT inorder.grant_to('saga_client', 'SELECT', 'saga_engines');
@@ -257,4 +251,4 @@ SELECT inorder.grant_to('saga_client', 'INSERT (saga, revision, at, entries)', '
 SELECT inorder.grant_to('saga_engine', 'DELETE', 'saga_definitions', 'saga_labels');
 SELECT inorder.grant_to('saga_engine', 'UPDATE, DELETE', 'saga_parts');
 SELECT inorder.grant_to('saga_engine', 'INSERT, UPDATE, DELETE', 'saga_engines');
-SELECT inorder.grant_to('participant', 'SELECT, INSERT, DELETE', 'saga_command_failures');
+SELECT inorder.grant_to(job, 'SELECT, INSERT, UPDATE, DELETE', 'saga_command_failures') FROM unnest('{consumer,operator}'::text[]) job;

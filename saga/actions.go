@@ -62,6 +62,9 @@ func (c *Client) MarkDone(ctx context.Context, id, step string, answer json.RawM
 		}
 		action := "mark step done"
 		if stuck.Undo {
+			if len(answer) > 0 {
+				return fmt.Errorf("it is the undo of %s that is stuck, which takes no answer", stuck.Step)
+			}
 			action = "mark undo done"
 		}
 		return c.postAudited(ctx, tx, action, id, flow.Message{Subject: flow.Resolve, Name: stuck.Step, Body: answer, By: c.by, Detail: clean(note)})

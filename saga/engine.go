@@ -95,7 +95,7 @@ func NewEngine(pool *pgxpool.Pool, config Config, definitions ...AnyDefinition) 
 // complete fills in the defaults, and refuses what can never work.
 func (c *Config) complete(pool *pgxpool.Pool) error {
 	c.ReplyTopic, c.Logger = cmp.Or(c.ReplyTopic, DefaultReplyTopic), cmp.Or(c.Logger, slog.Default())
-	if !wire.IsTopic(c.ReplyTopic) {
+	if !wire.IsTopic(c.ReplyTopic) { // Participants go by this rule.
 		return fmt.Errorf("ReplyTopic %q is not a topic name", c.ReplyTopic)
 	}
 	return errors.Join(

@@ -151,7 +151,7 @@ func entryOf(e *flow.Entry) Entry {
 
 func infoOf(stored store.SagaInfo) (Info, error) {
 	progress, err := engine.DecodeProgress(stored.Progress, stored.Branches)
-	if err != nil && stored.Problem == "" { // An operator must be able to list such a saga, and read why.
+	if err != nil && stored.Problem == "" && stored.FinishedAt == nil { // An operator must be able to find a damaged saga, and end it.
 		return Info{}, err
 	}
 	info := Info{

@@ -163,21 +163,21 @@ func (c *Client) InFlight(ctx context.Context) (counts []Count, err error) {
 
 // CommandFailure is a saga's command on which a participant's function has failed.
 type CommandFailure struct {
-	Participant string `json:"participant"`
-	Command     string `json:"command"`
-	Attempts    int    `json:"attempts"`
-	LastError   string `json:"last_error"`
-	// At is when it first failed, or else when it expired. Until then it is retried.
-	At      time.Time `json:"at"`
-	Expired bool      `json:"expired"`
+	Participant string    `json:"participant"`
+	Command     string    `json:"command"`
+	Attempts    int       `json:"attempts"`
+	LastError   string    `json:"last_error"`
+	Since       time.Time `json:"since"`
+	// Retrying is false once the command has expired, succeeded or been skipped.
+	Retrying bool `json:"retrying"`
 }
 
-// CommandFailures returns why the participants in the client's database do not answer
-// a saga, which may be another database's. Those of expired commands are kept for 30 days.
+// CommandFailures returns why the participants in the client's database do not answer a
+// saga, which may be another database's. A failure is kept for 30 days after it began.
 func (c *Client) CommandFailures(ctx context.Context, id string) (failures []CommandFailure, err error) {
 	var stored []store.CommandFailure
 	if wire.IsID(id) {
-		err = c.db.Run(ctx, store.CommandFailures(id, mention(id), &stored))
+		err = c.db.Run(ctx, store.CommandFailures(mention(id), &stored))
 	}
 	for _, failure := range stored {
 		failures = append(failures, CommandFailure(failure))

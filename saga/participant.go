@@ -159,7 +159,7 @@ func (p *Participant) carryOut(ctx context.Context, tx pgx.Tx, event outbox.Even
 	case !command.ExpiresAt.IsZero() && now.After(command.ExpiresAt):
 		p.logger.WarnContext(ctx, "saga command expired before it was carried out", "participant", p.name,
 			"command", event.Type, "saga", command.SagaID, "late_by", now.Sub(command.ExpiresAt))
-		return store.Exec(ctx, tx, p.db.Schema, store.KeepCommandFailure(p.name, event.Aggregate.ID, event.Version, command.SagaID, command.CommandID))
+		return nil
 	case command.Undoes != "" && (action.status == "" || action.status == refused):
 		// Not so if it is marked undone: a second undo follows only a first that was refused in the end.
 		r.reply.Outcome = wire.NothingToUndo

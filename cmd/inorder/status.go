@@ -55,10 +55,10 @@ func drawStatus(p *page, s admin.Status) {
 	drawSlots(p, s.Slots)
 	drawConsumers(p, s.Consumers...)
 	if len(s.Sagas) > 0 {
-		p.table("SAGA", "RUNNING", "COMPENSATING", "STUCK", "OVERDUE")
+		p.table("SAGA", "RUNNING", "COMPENSATING", "STUCK", "OVERDUE", "BLOCKED")
 	}
 	for _, c := range s.Sagas {
-		p.row(c.Definition, about(s.SagasEstimated, c.Running), c.Compensating, c.Stuck, c.Overdue)
+		p.row(c.Definition, about(s.SagasEstimated, c.Running), c.Compensating, c.Stuck, c.Overdue, c.Blocked)
 	}
 }
 

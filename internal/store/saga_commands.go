@@ -42,24 +42,17 @@ type CommandFailure struct {
 	Participant, Command string
 	Attempts             int
 	LastError            string
-	// At is when it was parked, or when it expired.
-	At      time.Time
-	Expired bool
+	Since                time.Time
+	Retrying             bool
 }
 
-// KeepCommandFailure copies the error of a command that has expired while it was parked, before the consumer deletes it.
-func KeepCommandFailure(participant, stream string, version int64, sagaID, commandID string) pg.Statement {
-	return pg.Exec(`SELECT inorder.saga_keep_failure($1::text, $2::text, $3::bigint, $4::text, $5::text)`, participant, stream, version, sagaID, commandID)
-}
-
-// CommandFailures selects a saga's commands that fail, or failed until they expired. The
-// errors of those that are still parked are known by containing mention.
-func CommandFailures(sagaID, mention string, failures *[]CommandFailure) pg.Statement {
-	return pg.Exec(`SELECT participant, name, attempts, last_error, expired_at, true FROM inorder.saga_command_failures WHERE saga_id = $1::text
-		UNION ALL
-		SELECT left(aggregate_type, -length('.commands')), event_type, attempts, last_error, since, false FROM inorder.parked
-		WHERE aggregate_type LIKE '%.commands' AND strpos(last_error, $2::text) > 0
-		ORDER BY 5`, sagaID, mention).Each(func(rows pgx.Rows) error {
+// CommandFailures selects the commands, parked now or in the last 30 days, whose errors contain mention.
+func CommandFailures(mention string, failures *[]CommandFailure) pg.Statement {
+	return pg.Exec(`SELECT left(aggregate_type, -length('.commands')), event_type, attempts, last_error, since, retrying FROM (
+			SELECT aggregate_type, event_type, attempts, last_error, since, true AS retrying FROM inorder.parked
+			UNION ALL
+			SELECT aggregate_type, event_type, attempts, last_error, since, false FROM inorder.saga_command_failures) f
+		WHERE aggregate_type LIKE '%.commands' AND strpos(last_error, $1::text) > 0 ORDER BY since`, mention).Each(func(rows pgx.Rows) error {
 		failure, err := pgx.RowToStructByPos[CommandFailure](rows)
 		*failures = append(*failures, failure)
 		return err

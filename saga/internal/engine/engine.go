@@ -57,6 +57,7 @@ type Engine struct {
 	plans    []*Plan
 	observer *observer
 	attempts attempts
+	recent   recentProgress
 	// slots bounds the calls in flight for each step, so that a service that
 	// hangs holds up no other.
 	slots map[*flow.Step]chan struct{}

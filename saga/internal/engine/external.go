@@ -95,9 +95,12 @@ func (e *Engine) postResult(ctx context.Context, c call, how flow.Event, body js
 	c.result.Outcome, c.result.Body, c.result.Detail = how, body, detail
 	message := Envelope(c.attempt.SagaID, c.instance, c.result)
 	posting := &e.posting[int(crc32.ChecksumIEEE([]byte(message.SagaID))>>1)%len(e.posting)]
+	// A call that a stop has cut short must still say so.
+	lasting, cancel := usertx.Grace(ctx, 3*time.Second)
+	defer cancel()
 	for failures := 1; ; failures++ {
 		posting.Lock()
-		refusal, err := store.PostDurably(context.WithoutCancel(ctx), e.Pool, message)
+		refusal, err := store.PostDurably(lasting, e.Pool, message)
 		posting.Unlock()
 		if err != nil && failures < tries && retry.Sleep(ctx, retry.Delay(failures, 50*time.Millisecond, 5*time.Second)) {
 			continue

@@ -29,6 +29,8 @@ type turn struct {
 	saga   *flow.Saga
 	state  []byte
 	stored *storedProgress
+	// fresh means that the progress was read, and not left by this engine's last turn.
+	fresh bool
 	// ranLocal means that a local action has had its outcome, and own is its attempt if this turn made it.
 	ranLocal         bool
 	own              *localAttempt
@@ -85,9 +87,9 @@ func (t *turn) take(ctx context.Context) (next *usertx.Tx, r *row, err error) {
 
 // load joins the saga to its definition, and gives it its messages.
 func (t *turn) load(ctx context.Context) (err error) {
-	t.state, t.stored = []byte(t.row.State), t.row.kept
+	t.state, t.stored = []byte(t.row.State), t.recent.take(&t.row.LockedSaga)
 	var overflow []string
-	if t.stored == nil {
+	if t.fresh = t.stored == nil; t.fresh {
 		parts := map[string]string{}
 		if t.row.HasParts {
 			if err := t.tx.Send(ctx, t.db.Batch(store.ReadSagaParts(t.row.ID, parts))); err != nil {
@@ -115,7 +117,7 @@ func (t *turn) load(ctx context.Context) (err error) {
 
 // readable returns an error unless the plan's types can take in the saga's state and all of its elements.
 func (t *turn) readable(ctx context.Context) error {
-	if t.row.kept != nil {
+	if !t.fresh {
 		return nil
 	}
 	state, saga, readable := t.state, t.saga, t.plan.Readable
@@ -179,11 +181,11 @@ func (t *turn) commit(ctx context.Context) (next *usertx.Tx, r *row, err error) 
 		t.db.Queue(closing, store.SaveSagaParts(t.row.ID, changed.names, changed.bodies))
 	}
 
+	saved := t.row.LockedSaga
+	saved.Revision, saved.Inbox, saved.Stalled = saved.Revision+1, nil, saved.Now
+	saved.State, saved.Progress, saved.HasParts = update.State, update.Progress, update.HasParts
 	if keepsPlace {
-		saved := t.row.LockedSaga
-		saved.Revision, saved.State, saved.Inbox, saved.Stalled = saved.Revision+1, update.State, nil, saved.Now
 		r = t.lock(func(s *store.LockedSaga) pg.Statement { return store.LockSagaAgain(s, saved) })
-		r.kept = t.stored
 	} else {
 		r = t.lockDue(t.plan)
 	}
@@ -196,6 +198,9 @@ func (t *turn) commit(ctx context.Context) (next *usertx.Tx, r *row, err error) 
 	}
 	t.report(ctx, status)
 	t.measure(ctx, status)
+	if keepsPlace || saved.HasParts && wakes {
+		t.recent.keep(&saved, t.stored)
+	}
 	return next, r, nil
 }
 

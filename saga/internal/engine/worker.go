@@ -36,8 +36,6 @@ type row struct {
 	searched bool
 	// asked is this process's time before the lock, and so before Now.
 	asked time.Time
-	// kept spares reading the progress, if this worker has just written it.
-	kept *storedProgress
 }
 
 func (w *worker) lock(statement func(*store.LockedSaga) pg.Statement) *row {
