@@ -16,12 +16,12 @@ type querier interface {
 }
 
 // audit compares the business rows, the topics and the consumers' effects.
-func audit(ctx context.Context, db querier, topic arrivals, wantEvents int) (inordertest.Report, error) {
+func audit(ctx context.Context, producer, consumers querier, topic arrivals, wantEvents int) (inordertest.Report, error) {
 	var history inordertest.History
 	for _, g := range groups {
 		var types []string
 		for _, t := range g.topics {
-			types = append(types, eventTypeOf(t))
+			types = append(types, eventType(t, changed), eventType(t, noted))
 		}
 		history.Expect(g.name, types...)
 	}
@@ -31,8 +31,8 @@ func audit(ctx context.Context, db querier, topic arrivals, wantEvents int) (ino
 	var e outbox.Event
 	var consumer string
 	err := errors.Join(
-		each(ctx, db, `SELECT `+eventColumns+` FROM ledger`, fieldsOf(&e), func() { history.Committed(e) }),
-		each(ctx, db, `SELECT `+eventColumns+`, consumer FROM effects ORDER BY seq`, append(fieldsOf(&e), &consumer),
+		each(ctx, producer, `SELECT `+eventColumns+` FROM ledger`, fieldsOf(&e), func() { history.Committed(e) }),
+		each(ctx, consumers, `SELECT `+eventColumns+`, consumer FROM effects ORDER BY seq`, append(fieldsOf(&e), &consumer),
 			func() { history.Applied(consumer, e) }))
 	if err != nil {
 		return inordertest.Report{}, err
@@ -41,7 +41,11 @@ func audit(ctx context.Context, db querier, topic arrivals, wantEvents int) (ino
 	if report.Committed != wantEvents {
 		err = errors.Join(err, fmt.Errorf("%d events were committed, not %d", report.Committed, wantEvents))
 	}
-	return report, errors.Join(err, auditCursors(ctx, db, topic), auditLeftovers(ctx, db))
+	var retained int
+	if err = errors.Join(err, each(ctx, producer, `SELECT count(*) FROM inorder.events`, []any{&retained}, func() {})); retained < wantEvents {
+		err = errors.Join(err, fmt.Errorf("%d events were swept before their time", wantEvents-retained))
+	}
+	return report, errors.Join(err, auditCursors(ctx, producer, topic), auditLeftovers(ctx, producer), auditLeftovers(ctx, consumers))
 }
 
 // auditCursors checks that every version under a cursor is in the topic.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -14,10 +15,14 @@ import (
 	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
-	"github.com/inorder/inorder/relay"
 )
 
-func TestMain(m *testing.M) { testharness.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(roleVariable) != "" {
+		main()
+	}
+	testharness.Main(m)
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -43,10 +48,10 @@ func cleanRun(t *testing.T, opts options) (*pgxpool.Pool, arrivals) {
 		stop()
 		must(t, running.Wait())
 	}()
-	running.Go(func() error { return publish(ctx, pool, cluster.Brokers(), relay.Poll) })
+	running.Go(func() error { return role{Brokers: cluster.Brokers()}.publish(ctx, pool) })
 	var subscriptions []inordertest.Subscription
-	for _, g := range groups {
-		running.Go(func() error { return g.consume(ctx, pool, cluster.Brokers()) })
+	for i, g := range groups {
+		running.Go(func() error { return role{Index: i, Brokers: cluster.Brokers()}.consume(ctx, pool) })
 		for _, topic := range g.topics {
 			subscriptions = append(subscriptions, inordertest.Subscription{Consumer: g.name, AggregateType: topic})
 		}
@@ -54,16 +59,16 @@ func cleanRun(t *testing.T, opts options) (*pgxpool.Pool, arrivals) {
 	must(t, write(ctx, pool, append(lanesOf(opts, 0), lanesOf(opts, 1)...)))
 	must(t, (&inordertest.DB{Pool: pool}).Drain(ctx, subscriptions...))
 	testharness.Eventually(t, "the holds to go", func() bool { return auditLeftovers(ctx, pool) == nil })
-	topic, err := readTopics(ctx, cluster)
-	must(t, err)
-	return pool, topic
+	var records recorder
+	must(t, records.readAll(ctx, cluster))
+	return pool, records.arrivals
 }
 
 func TestAuditFailsOnTamperedEvidence(t *testing.T) {
 	t.Parallel()
 	opts := options{Seed: 1, Events: 1501}
 	pool, clean := cleanRun(t, opts)
-	if _, err := audit(t.Context(), pool, clean, opts.Events); err != nil {
+	if _, err := audit(t.Context(), pool, pool, clean, opts.Events); err != nil {
 		t.Fatalf("before tampering: %v", err)
 	}
 
@@ -93,6 +98,7 @@ func TestAuditFailsOnTamperedEvidence(t *testing.T) {
 			sql:  `UPDATE inorder.cursors SET next_version = next_version + 1 WHERE aggregate_id = 'shared-0'`,
 			want: "1 cursors have passed",
 		},
+		"a swept event": {sql: `DELETE FROM inorder.events` + first, want: "1 events were swept"},
 		"a dead letter": {
 			sql: `INSERT INTO inorder.holds (shard, aggregate_type, aggregate_id, through, version, reason)
 			      VALUES (0, 'order', 'x', 1, 1, 'dead_letter')`,
@@ -121,7 +127,7 @@ func TestAuditFailsOnTamperedEvidence(t *testing.T) {
 				_, err = tx.Exec(t.Context(), c.sql)
 				must(t, err)
 			}
-			if _, err := audit(t.Context(), tx, topic, opts.Events); err == nil || !strings.Contains(err.Error(), c.want) {
+			if _, err := audit(t.Context(), tx, tx, topic, opts.Events); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want an error with %q", err, c.want)
 			}
 		})

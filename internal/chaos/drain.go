@@ -8,17 +8,16 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/internal/retry"
 )
 
-// drain lets the writers finish, waits until the rest has caught up, and stops everything cleanly. It restarts
+// drain lets the writers finish, waits until the rest has caught up, repairs, and stops everything cleanly. It restarts
 // nothing: processes must recover from the faults by themselves.
 func (s *system) drain(ctx context.Context) error {
 	err := persist(ctx, func(ctx context.Context) error {
-		_, err := s.pool.Exec(ctx, `UPDATE pace SET allowed = 1`)
+		_, err := s.producerDB.pool.Exec(ctx, `UPDATE pace SET allowed = 1`)
 		return err
 	})
 	if err != nil {
@@ -30,34 +29,26 @@ func (s *system) drain(ctx context.Context) error {
 	if err := s.dismiss(ctx, writerTrade, relayTrade); err != nil {
 		return err
 	}
-	// Only the offsets show whether consumers have met the last duplicates.
-	client, err := kgo.NewClient(kgo.SeedBrokers(s.kafka.Brokers()...))
-	if err != nil {
+	if err := awaitZero(ctx, "records to consume or unpark", s.unconsumed); err != nil {
 		return err
 	}
-	defer client.Close()
-	err = awaitZero(ctx, "records to consume or unpark", func(ctx context.Context) (int64, error) {
-		return s.unconsumed(ctx, kadm.NewClient(client))
-	})
-	if err != nil {
-		return err
-	}
-	return s.dismiss(ctx, consumerTrade)
+	return errors.Join(s.repair(ctx), s.dismiss(ctx, consumerTrade))
 }
 
 func (s *system) unpublished(ctx context.Context) (n int64, err error) {
-	err = s.pool.QueryRow(ctx, `
+	err = s.producerDB.pool.QueryRow(ctx, `
 		SELECT greatest(0, $1::bigint - (SELECT coalesce(sum(events), 0) FROM progress))
 		     + greatest(0, $1::bigint - (SELECT coalesce(sum(next_version - 1), 0) FROM inorder.cursors))
 		     + (SELECT count(*) FROM inorder.holds)`, s.opts.Events).Scan(&n)
 	return n, err
 }
 
-func (s *system) unconsumed(ctx context.Context, admin *kadm.Client) (n int64, err error) {
+// unconsumed goes by offsets, since only they show whether consumers have met the last duplicates.
+func (s *system) unconsumed(ctx context.Context) (n int64, err error) {
 	for _, g := range groups {
-		ends, endsErr := admin.ListEndOffsets(ctx, g.topics...)
-		offsets, offsetsErr := admin.FetchOffsets(ctx, g.name)
-		if err := errors.Join(endsErr, ends.Error(), offsetsErr, offsets.Error()); err != nil {
+		ends, endsErr := s.brokers.ListEndOffsets(ctx, g.topics...)
+		offsets, offsetsErr := s.offsetsOf(ctx, g)
+		if err := errors.Join(endsErr, ends.Error(), offsetsErr); err != nil {
 			return 0, err
 		}
 		ends.Each(func(end kadm.ListedOffset) {
@@ -65,9 +56,31 @@ func (s *system) unconsumed(ctx context.Context, admin *kadm.Client) (n int64, e
 			n += max(0, end.Offset-max(0, offset.At))
 		})
 	}
-	var parked int64
-	err = s.pool.QueryRow(ctx, `SELECT count(*) FROM inorder.parked`).Scan(&parked)
+	parked, err := s.unapplied(ctx)
 	return n + parked, err
+}
+
+func (s *system) offsetsOf(ctx context.Context, g group) (offsets kadm.Offsets, err error) {
+	if s.opts.Without == "positions" {
+		committed, err := s.brokers.FetchOffsets(ctx, g.name)
+		return committed.Offsets(), errors.Join(err, committed.Error())
+	}
+	positions, err := s.consumerDB.admin.Positions(ctx, g.name)
+	for _, p := range positions {
+		offsets.AddOffset(p.Topic, p.Partition, p.Offset, -1)
+	}
+	return offsets, err
+}
+
+// unapplied counts the parked events of aggregates that do not wait for a repair.
+func (s *system) unapplied(ctx context.Context) (n int64, err error) {
+	err = s.consumerDB.pool.QueryRow(ctx, `
+		WITH moving AS (
+			SELECT DISTINCT consumer, aggregate_type, aggregate_id FROM inorder.parked p JOIN inorder.consumer_cursors c USING (consumer, aggregate_type, aggregate_id)
+			WHERE p.next_try IS NOT NULL OR p.version <= c.next_version
+			UNION SELECT consumer, aggregate_type, aggregate_id FROM inorder.parked WHERE shelved)
+		SELECT count(*) FROM inorder.parked JOIN moving USING (consumer, aggregate_type, aggregate_id)`).Scan(&n)
+	return n, err
 }
 
 func (s *system) dismiss(ctx context.Context, trades ...trade) error {

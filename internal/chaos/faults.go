@@ -34,16 +34,23 @@ var errMissed = errors.New("missed")
 var cut = kind{"connections cut", "link", links, 0, 0, 1, breakLink((*testharness.Proxy).Cut)}
 
 var (
-	links    = targetsOf(true, writerTrade, relayTrade, consumerTrade)
-	kafkas   = []target{{name: "kafka"}}
-	database = []target{{name: "postgres"}}
+	links  = targetsOf(true, writerTrade, relayTrade, consumerTrade)
+	kafkas = []target{{name: "kafka"}}
+
+	producerDatabase = target{name: "producer-postgres"}
+	consumerDatabase = target{name: "consumer-postgres"}
+	databases        = []target{producerDatabase, consumerDatabase}
 )
 
-func kinds() []kind {
-	var spares []target
+// spares stand for their groups too: a fault on a group keeps its spare from joining.
+func spares() (targets []target) {
 	for i := range groups {
-		spares = append(spares, target{name: processName(consumerTrade, replicas[consumerTrade]+i)})
+		targets = append(targets, target{name: processName(consumerTrade, replicas[consumerTrade]+i)})
 	}
+	return targets
+}
+
+func kinds() []kind {
 	all := []kind{
 		cut,
 		{"connections refused", "link", links, 1, 8, 1, breakLink((*testharness.Proxy).Refuse)},
@@ -55,9 +62,9 @@ func kinds() []kind {
 		{"brokers restarted in turn", "kafka", kafkas, 0, 0, 34, restartBrokers(brokers, (*testharness.Broker).Stop)},
 		{"broker frozen", "kafka", kafkas, 6, 13, 5, freezeBroker},
 		{"topic grown", "kafka", kafkas, 0, 0, 2, growTopic},
-		{"postgres crashed", "postgres", database, 0, 2, 20, crashPostgres},
-		{"postgres backend crashed", "postgres", database, 0, 0, 20, crashBackend},
-		{"group rebalanced", "group", spares, 1, 4, 10, rebalance},
+		{"postgres crashed", "postgres", databases, 0, 2, 20, crashPostgres},
+		{"postgres backend crashed", "postgres", databases, 0, 0, 20, crashBackend},
+		{"group rebalanced", "group", spares(), 1, 4, 10, rebalance},
 	}
 	for _, t := range []trade{writerTrade, relayTrade, consumerTrade} {
 		family, targets := string(t), targetsOf(false, t)
@@ -68,7 +75,7 @@ func kinds() []kind {
 		least := map[trade]int{writerTrade: 6, relayTrade: 7, consumerTrade: 12}[t]
 		all = append(all, kind{family + " frozen", family, targets, least, least + 4, 1, signalled(freeze)})
 	}
-	return all
+	return append(all, mistakes()...)
 }
 
 func targetsOf(link bool, trades ...trade) (targets []target) {
@@ -170,12 +177,22 @@ func growTopic(ctx context.Context, s *system, f fault) error {
 	return s.kafka.GrowTopic(ctx, topic, firstPartitions+s.grown[topic])
 }
 
+func (s *system) databaseOf(f fault) *database {
+	if f.target == consumerDatabase {
+		return s.consumerDB
+	}
+	return s.producerDB
+}
+
 func crashPostgres(ctx context.Context, s *system, f fault) error {
-	if err := errors.Join(s.postgres.Kill(ctx), s.keepPostgresLog()); err != nil {
+	db := s.databaseOf(f)
+	if err := errors.Join(db.Kill(ctx), s.logs.keep(db.name, db.Log())); err != nil {
 		return err
 	}
 	retry.Sleep(ctx, f.lasts)
-	return s.postgres.Start(ctx)
+	return db.Start(ctx)
 }
 
-func crashBackend(ctx context.Context, s *system, _ fault) error { return s.postgres.CrashBackend(ctx) }
+func crashBackend(ctx context.Context, s *system, f fault) error {
+	return s.databaseOf(f).CrashBackend(ctx)
+}

@@ -21,10 +21,11 @@ import (
 )
 
 type options struct {
-	Seed   uint64 `default:"${seed}" help:"Decides the workload and the faults. The default is random."`
-	Events int    `default:"20000" help:"How many events to commit."`
-	Faults int    `default:"15" help:"How many faults to inject."`
-	Source string `default:"mix" enum:"poll,wal,mix" help:"The relays' source: poll, wal, or mix to alternate at each start."`
+	Seed    uint64 `default:"${seed}" help:"Decides the workload and the faults. The default is random."`
+	Events  int    `default:"20000" help:"How many events to commit."`
+	Faults  int    `default:"20" help:"How many faults to inject."`
+	Source  string `default:"mix" enum:"poll,wal,mix" help:"The relays' source: poll, wal, or mix to alternate at each start."`
+	Without string `default:"" enum:"positions,types," help:"Take a safeguard away, to see the audit fail: positions, or types for the record of handled types."`
 }
 
 func (o options) Validate() error {
@@ -57,8 +58,11 @@ func runKeepingLogs(ctx context.Context, opts options) error {
 		return err
 	}
 	flags := fmt.Sprintf("--seed %d --events %d --faults %d --source %s", opts.Seed, opts.Events, opts.Faults, opts.Source)
+	if opts.Without != "" {
+		flags += " --without " + opts.Without
+	}
 	log.Printf("chaos %s", flags)
-	switch err := run(ctx, opts, logs(dir)); {
+	switch err := newSystem(opts, logs(dir)).run(ctx); {
 	case ctx.Err() != nil:
 		return errors.Join(errors.New("interrupted"), os.RemoveAll(dir))
 	case err != nil:
@@ -68,8 +72,8 @@ func runKeepingLogs(ctx context.Context, opts options) error {
 	return os.RemoveAll(dir)
 }
 
-func run(ctx context.Context, opts options, logs logs) (err error) {
-	s := &system{opts: opts, logs: logs}
+func (s *system) run(ctx context.Context) (err error) {
+	opts := s.opts
 	defer func() { err = errors.Join(err, s.close()) }()
 	if err := s.start(ctx); err != nil {
 		return err
@@ -90,11 +94,10 @@ func run(ctx context.Context, opts options, logs logs) (err error) {
 	log.Print("auditing")
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
-	topic, err := readTopics(ctx, s.kafka)
-	if err != nil {
+	if err := s.records.readAll(ctx, s.kafka); err != nil {
 		return errors.Join(trouble, err)
 	}
-	report, verdict := audit(ctx, s.pool, topic, opts.Events)
+	report, verdict := audit(ctx, s.producerDB.pool, s.consumerDB.pool, s.records.arrivals, opts.Events)
 
 	injected := 0
 	for _, name := range slices.Sorted(maps.Keys(n.injected)) {
@@ -105,8 +108,8 @@ func run(ctx context.Context, opts options, logs logs) (err error) {
 	fmt.Printf("%7d faults; relays took to the WAL %d times\n", injected, streams)
 	fmt.Printf("events: %d committed, %d duplicated, %d lost, %d phantom, %d reordered\n",
 		report.Committed, report.Duplicated, report.Lost, report.Phantom, report.Reordered)
-	fmt.Printf("effects: %d missing, %d double, %d reordered\n",
-		report.MissingEffects, report.DoubleEffects, report.ReorderedEffects)
+	fmt.Printf("effects: %d named and offered a repair; then %d missing, %d double, %d reordered\n",
+		s.named, report.MissingEffects, report.DoubleEffects, report.ReorderedEffects)
 	if injected < opts.Faults {
 		verdict = errors.Join(verdict, fmt.Errorf("only %d of %d faults were injected", injected, opts.Faults))
 	}

@@ -30,8 +30,11 @@ func newNemesis(s *system) *nemesis { return &nemesis{system: s, injected: map[s
 
 // run returns once every fault is healed.
 func (n *nemesis) run(ctx context.Context) error {
-	faults, length := schedule(n.opts.Seed, n.opts.Faults)
+	faults, length := n.faults, n.length
 	n.left.Store(int64(length))
+	if err := n.awaitDeploy(ctx); err != nil {
+		return err
+	}
 	pacing, stopPacing := context.WithCancel(ctx)
 	var pacer sync.WaitGroup
 	pacer.Go(func() { n.pace(pacing) })
@@ -92,12 +95,24 @@ func (n *nemesis) inject(ctx context.Context, f fault) error {
 	return err
 }
 
+// awaitDeploy holds the writers back until each group has had the newer release, as
+// a producer waits before it sends a new type of event.
+func (n *nemesis) awaitDeploy(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the newer consumers did not start"))
+	defer cancel()
+	return tether.Poll(ctx, func() (started bool, err error) {
+		err = n.consumerDB.pool.QueryRow(ctx, `SELECT count(DISTINCT consumer) = $1 FROM inorder.consumer_types WHERE event_type = $2`,
+			len(groups), eventType(payments, noted)).Scan(&started)
+		return started, err
+	})
+}
+
 // awaitWork waits for the first effect, so that the first fault has something to break.
 func (n *nemesis) awaitWork(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("no event reached a consumer"))
 	defer cancel()
 	return tether.Poll(ctx, func() (found bool, err error) {
-		err = n.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM effects)`).Scan(&found)
+		err = n.consumerDB.pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM effects)`).Scan(&found)
 		return found, err
 	})
 }
@@ -118,14 +133,14 @@ func (n *nemesis) pace(ctx context.Context) {
 		now := time.Now()
 		allowed += (1 - allowed) * float64(min(now.Sub(last), time.Second)) / float64(n.left.Load()+int64(healing))
 		last = now
-		var committed, effects int64
-		err := n.pool.QueryRow(ctx, `
-			UPDATE pace SET allowed = $1
-			RETURNING (SELECT coalesce(sum(events), 0) FROM progress), (SELECT last_value FROM effects_seq_seq)`,
-			allowed).Scan(&committed, &effects)
-		if err == nil { // Otherwise the database is down, on purpose.
-			n.committed.Store(committed)
-			n.effects.Store(effects)
+		// An error means that the database is down, on purpose.
+		var count int64
+		const setPace = `UPDATE pace SET allowed = $1 RETURNING (SELECT coalesce(sum(events), 0) FROM progress)`
+		if n.producerDB.pool.QueryRow(ctx, setPace, allowed).Scan(&count) == nil {
+			n.committed.Store(count)
+		}
+		if n.consumerDB.pool.QueryRow(ctx, `SELECT last_value FROM effects_seq_seq`).Scan(&count) == nil {
+			n.effects.Store(count)
 		}
 	}
 }

@@ -23,6 +23,7 @@ type process struct {
 
 	mu     sync.Mutex // A fault holds it for as long as it lasts.
 	wanted bool
+	older  bool // whether its next child is of the older release
 	child  *testharness.Child
 	starts int
 }
@@ -56,6 +57,7 @@ func (p *process) revive() error {
 		return nil
 	}
 	r := p.role
+	r.Older = p.older
 	if r.Trade == relayTrade {
 		if r.Source = relay.Source(r.Options.Source); r.Options.Source == "mix" {
 			r.Source = []relay.Source{relay.WAL, relay.Poll}[(r.Index+p.starts)%2]
@@ -89,6 +91,18 @@ func (p *process) once(ctx context.Context, mark string, do func() error) error 
 		}
 		return true, do()
 	})
+}
+
+// deploy replaces the child with one of the given release, and waits for that to start.
+func (p *process) deploy(ctx context.Context, older bool) error {
+	err := p.once(ctx, startedMark, func() error {
+		p.older = older
+		return p.terminate(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return p.once(ctx, startedMark, func() error { return nil })
 }
 
 // dismiss ends the child cleanly, for good.

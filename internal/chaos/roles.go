@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
@@ -47,9 +48,13 @@ type role struct {
 	Index   int
 	Options options
 	Source  relay.Source
+	// Older is the release before. It lacks a handler, and has other settings.
+	Older   bool
 	URL     string
 	Brokers []string
 }
+
+func (r role) group() group { return groups[r.Index%len(groups)] }
 
 // A group is a consumer, and its Kafka group of the same name.
 type group struct {
@@ -87,12 +92,12 @@ func (r role) run(ctx context.Context) error {
 	if err := persist(ctx, pool.Ping); err != nil {
 		return err
 	}
-	slog.Info(startedMark, "source", r.Source)
+	slog.Info(startedMark, "source", r.Source, "older", r.Older)
 	switch r.Trade {
 	case relayTrade:
-		return publish(ctx, pool, r.Brokers, r.Source)
+		return r.publish(ctx, pool)
 	case consumerTrade:
-		return groups[r.Index%len(groups)].consume(ctx, pool, r.Brokers)
+		return r.consume(ctx, pool)
 	default:
 		if err := write(ctx, pool, lanesOf(r.Options, r.Index)); err != nil {
 			return err
@@ -102,33 +107,44 @@ func (r role) run(ctx context.Context) error {
 	}
 }
 
-// publish runs a relay with the default settings.
-func publish(ctx context.Context, pool *pgxpool.Pool, brokers []string, source relay.Source) error {
-	publisher, err := kafka.NewPublisher(kafka.Config{Brokers: brokers})
+func (r role) publish(ctx context.Context, pool *pgxpool.Pool) error {
+	config := relay.Config{Source: r.Source, Retention: 30 * 24 * time.Hour}
+	if r.Older {
+		config.Retention, config.MaxInFlight = time.Second, 2000 // It would sweep what a repair needs.
+	}
+	publisher, err := kafka.NewPublisher(kafka.Config{Brokers: r.Brokers})
 	if err != nil {
 		return err
 	}
 	defer publisher.Close()
-	r, err := relay.New(pool, publisher, relay.Config{Source: source})
+	replica, err := relay.New(pool, publisher, config)
 	if err != nil {
 		return err
 	}
-	if err := r.Run(ctx); err != nil {
+	if err := replica.Run(ctx); err != nil {
 		return fmt.Errorf("%w: %w", errCannotStart, err)
 	}
 	return nil
 }
 
-func (g group) consume(ctx context.Context, pool *pgxpool.Pool, brokers []string) error {
-	c, err := consumer.New(pool, consumer.Config{Name: g.name})
+func (r role) consume(ctx context.Context, pool *pgxpool.Pool) error {
+	g := r.group()
+	config, verbs := consumer.Config{Name: g.name}, []string{changed, noted}
+	if r.Older {
+		config.MaxBatch, config.Concurrency, verbs = 100, 3, []string{changed}
+	}
+	c, err := consumer.New(pool, config)
 	if err != nil {
 		return err
 	}
-	subscriber, err := kafka.NewSubscriber(kafka.Config{Brokers: brokers, MaxInFlight: 1000}, g.name)
-	if err != nil {
+	var subscriber message.Subscriber
+	if subscriber, err = kafka.NewSubscriber(kafka.Config{Brokers: r.Brokers, MaxInFlight: 1000}, g.name); err != nil {
 		return err
 	}
 	defer subscriber.Close()
+	if r.Options.Without == "positions" {
+		subscriber = struct{ message.Subscriber }{subscriber} // It is left with Watermill's methods, and the group's offsets.
+	}
 	router, err := message.NewRouter(message.RouterConfig{}, nil)
 	if err != nil {
 		return err
@@ -139,13 +155,17 @@ func (g group) consume(ctx context.Context, pool *pgxpool.Pool, brokers []string
 		return g.apply(ctx, tx, events)
 	}
 	for _, topic := range g.topics {
-		if g.batches {
-			c.HandleBatch(topic, "", apply)
-		} else {
-			c.Handle(topic, "", func(ctx context.Context, tx pgx.Tx, event outbox.Event) error {
-				return apply(ctx, tx, []outbox.Event{event})
-			})
+		for _, verb := range verbs {
+			if g.batches {
+				c.HandleBatch(topic, eventType(topic, verb), apply)
+			} else {
+				c.Handle(topic, eventType(topic, verb), func(ctx context.Context, tx pgx.Tx, event outbox.Event) error {
+					return apply(ctx, tx, []outbox.Event{event})
+				})
+			}
 		}
+	}
+	for _, topic := range g.topics {
 		c.AddTo(router, topic, subscriber)
 	}
 	if err = router.Run(ctx); err != nil && !router.IsRunning() {

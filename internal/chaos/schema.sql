@@ -1,3 +1,5 @@
+-- Both databases get these tables. The consumers use only effects.
+
 -- The business rows. Each is written in its event's transaction, so they are the truth of what committed.
 CREATE TABLE ledger (
     -- A retry that appended its event again leaves this row as it was, so the copy shows as a phantom.

@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
 )
 
@@ -31,63 +31,87 @@ var replicas = map[trade]int{writerTrade: writers, relayTrade: 3, consumerTrade:
 
 // A system is the servers and processes under test.
 type system struct {
-	opts       options
-	logs       logs
-	postgres   *localpg.Server
-	kafka      *testharness.Cluster
-	pool       *pgxpool.Pool // through no proxy
-	processes  map[string]*process
+	opts   options
+	logs   logs
+	faults []fault
+	length time.Duration // of the schedule
+
+	producerDB, consumerDB *database
+	startKafka             func(context.Context) (*testharness.Cluster, error)
+	kafka                  *testharness.Cluster
+	brokers                *kadm.Client
+	processes              map[string]*process
+
 	grown      map[string]int // partitions added, by topic
+	records    recorder
+	deleted    atomic.Bool // whether Kafka has deleted any record
+	named      int         // effects that were missing before the last repair
 	walStreams atomic.Int64
+}
+
+func newSystem(opts options, logs logs) *system {
+	s := &system{
+		opts: opts, logs: logs, processes: map[string]*process{}, grown: map[string]int{},
+		producerDB: &database{name: producerDatabase.name}, consumerDB: &database{name: consumerDatabase.name},
+		startKafka: func(ctx context.Context) (*testharness.Cluster, error) {
+			// A short session lets a freeze of some seconds cost a broker its partitions.
+			settings := map[string]string{"broker.session.timeout.ms": "4000"}
+			return testharness.StartRealKafka(ctx, testharness.KafkaOptions{Brokers: brokers, Settings: settings})
+		},
+	}
+	s.faults, s.length = schedule(opts.Seed, opts.Faults)
+	return s
 }
 
 func (s *system) start(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*patience) // The first run downloads Kafka.
 	defer cancel()
 	var starting errgroup.Group
-	starting.Go(func() error { return s.startPostgres(ctx) })
+	starting.Go(func() error { return s.producerDB.start(ctx) })
+	starting.Go(func() error { return s.consumerDB.start(ctx) })
 	starting.Go(func() (err error) {
-		// A short session lets a freeze of some seconds cost a broker its partitions.
-		settings := map[string]string{"broker.session.timeout.ms": "4000"}
-		s.kafka, err = testharness.StartRealKafka(ctx, testharness.KafkaOptions{Brokers: brokers, Settings: settings})
+		if s.kafka, err = s.startKafka(ctx); err != nil {
+			return err
+		}
+		client, err := kgo.NewClient(kgo.SeedBrokers(s.kafka.Brokers()...))
 		if err != nil {
 			return err
 		}
+		s.brokers = kadm.NewClient(client)
 		return createTopics(ctx, s.kafka)
 	})
 	if err := starting.Wait(); err != nil {
 		return err
 	}
+	if s.opts.Without == "types" {
+		if _, err := s.consumerDB.pool.Exec(ctx, forgetTypesSQL); err != nil {
+			return err
+		}
+	}
 
-	s.processes, s.grown = map[string]*process{}, map[string]int{}
 	for t, n := range replicas {
-		spares := 0
+		db, spares := s.producerDB, 0
 		if t == consumerTrade {
-			spares = len(groups)
+			db, spares = s.consumerDB, len(groups)
 		}
 		for i := range n + spares {
 			p := &process{name: processName(t, i), system: s, wanted: i < n}
-			if p.proxy, err = testharness.StartProxy(s.postgres.Addr()); err != nil {
+			if p.proxy, err = testharness.StartProxy(db.Addr()); err != nil {
 				return err
 			}
-			p.role = role{Trade: t, Index: i, Options: s.opts, URL: s.postgres.URLVia(p.proxy.Addr()), Brokers: s.kafka.Brokers()}
+			p.role = role{Trade: t, Index: i, Options: s.opts, URL: db.URLVia(p.proxy.Addr()), Brokers: s.kafka.Brokers()}
+			// The run begins amid the deploy that adds a handler.
+			p.older = t == consumerTrade && i < len(groups)
 			s.processes[p.name] = p
 		}
 	}
 	return nil
 }
 
-func (s *system) startPostgres(ctx context.Context) (err error) {
-	// Slots and senders outlive their relays while a connection is silent.
-	settings := map[string]string{"wal_level": "logical", "max_replication_slots": "30", "max_wal_senders": "30"}
-	if s.postgres, err = localpg.Start(ctx, localpg.Options{Durable: true, Settings: settings}); err != nil {
-		return err
-	}
-	if s.pool, err = pgxpool.New(ctx, s.postgres.URL()); err != nil {
-		return err
-	}
-	return createTables(ctx, s.pool)
-}
+// forgetTypesSQL leaves each replica to go by its own handlers.
+const forgetTypesSQL = `
+	CREATE OR REPLACE FUNCTION inorder.is_owed(consumer text, aggregate_type text, event_type text) RETURNS boolean
+	LANGUAGE sql RETURN false`
 
 // supervised keeps the processes running while do runs, and leaves none behind.
 func (s *system) supervised(ctx context.Context, do func(context.Context) error) error {
@@ -111,22 +135,18 @@ func (s *system) close() (err error) {
 	for _, p := range s.processes {
 		err = errors.Join(err, p.proxy.Close())
 	}
-	if s.pool != nil {
-		s.pool.Close()
-	}
-	if s.postgres != nil {
-		err = errors.Join(err, s.keepPostgresLog(), s.postgres.Close())
+	err = errors.Join(err, s.producerDB.close(s.logs), s.consumerDB.close(s.logs))
+	if s.brokers != nil {
+		s.brokers.Close()
 	}
 	if s.kafka != nil {
-		for id := range brokers {
+		for id := 0; id < brokers && s.kafka.Fake == nil; id++ {
 			err = errors.Join(err, s.keepBrokerLog(id))
 		}
 		err = errors.Join(err, s.kafka.Close())
 	}
 	return err
 }
-
-func (s *system) keepPostgresLog() error { return s.logs.keep("postgres", s.postgres.Log()) }
 
 func (s *system) keepBrokerLog(id int) error {
 	return s.logs.keep(fmt.Sprint("broker-", id), s.kafka.Broker(id).Log())

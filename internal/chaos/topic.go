@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/internal/testharness"
@@ -34,23 +37,47 @@ type arrival struct {
 // arrivals holds each aggregate's records, with each partition's in order.
 type arrivals map[outbox.Aggregate][]arrival
 
-func readTopics(ctx context.Context, cluster *testharness.Cluster) (arrivals, error) {
-	all := arrivals{}
+// A recorder copies the topics for the audit, so that their records can be deleted.
+type recorder struct {
+	mu       sync.Mutex
+	arrivals arrivals
+	next     kadm.Offsets
+}
+
+func (rec *recorder) readAll(ctx context.Context, cluster *testharness.Cluster) error {
 	for _, topic := range topics {
-		var malformed error
-		err := cluster.ReadTopic(ctx, topic, func(r *kgo.Record) {
-			event, err := decode(r)
-			if err != nil {
-				malformed = fmt.Errorf("partition %d, offset %d: %w", r.Partition, r.Offset, err)
-				return
-			}
-			all[event.Aggregate] = append(all[event.Aggregate], arrival{event, r.Partition, r.Timestamp.UnixMilli()})
-		})
-		if err := errors.Join(err, malformed); err != nil {
-			return nil, fmt.Errorf("read topic %s: %w", topic, err)
+		if _, err := rec.read(ctx, cluster, topic); err != nil {
+			return err
 		}
 	}
-	return all, nil
+	return nil
+}
+
+// read copies a topic's new records, and returns the offsets below which it has all.
+func (rec *recorder) read(ctx context.Context, cluster *testharness.Cluster, topic string) (kadm.Offsets, error) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	if rec.arrivals == nil {
+		rec.arrivals = arrivals{}
+	}
+	var malformed error
+	err := cluster.ReadTopic(ctx, topic, func(r *kgo.Record) {
+		if next, _ := rec.next.Lookup(topic, r.Partition); r.Offset < next.At {
+			return
+		}
+		event, err := decode(r)
+		if err != nil {
+			malformed = fmt.Errorf("partition %d, offset %d: %w", r.Partition, r.Offset, err)
+		}
+		if malformed == nil {
+			rec.arrivals[event.Aggregate] = append(rec.arrivals[event.Aggregate], arrival{event, r.Partition, r.Timestamp.UnixMilli()})
+			rec.next.AddOffset(topic, r.Partition, r.Offset+1, -1)
+		}
+	})
+	if err := errors.Join(err, malformed); err != nil {
+		return nil, fmt.Errorf("read topic %s: %w", topic, err)
+	}
+	return kadm.Offsets{topic: maps.Clone(rec.next[topic])}, nil
 }
 
 func decode(r *kgo.Record) (outbox.Event, error) {

@@ -18,7 +18,14 @@ const (
 
 var topics = []string{orders, payments}
 
-func eventTypeOf(aggregateType string) string { return aggregateType + " changed" }
+// What events say. One in 25 is noted, which the older release has no handler for.
+const (
+	changed = "changed"
+	noted   = "noted"
+)
+
+// eventType tells topics apart, because a history expects events by their type alone.
+func eventType(topic, verb string) string { return topic + " " + verb }
 
 // A style is a way to append.
 type style string
@@ -118,7 +125,10 @@ func (l lane) entry(n int, random *rand.Rand) entry {
 	if number%10 == 0 {
 		e.Aggregate.Type = payments
 	}
-	e.Type, e.Payload = eventTypeOf(e.Aggregate.Type), []byte(e.token+"\x00\xff")
+	e.Type, e.Payload = eventType(e.Aggregate.Type, changed), []byte(e.token+"\x00\xff")
+	if random.IntN(25) == 0 {
+		e.Type = eventType(e.Aggregate.Type, noted)
+	}
 	if random.IntN(5000) == 0 {
 		e.Payload = bytes.Repeat(e.Payload, 20_000) // large enough to be stored out of line
 	}

@@ -147,8 +147,13 @@ const attemptTimeout = 20 * time.Second
 
 // persist repeats attempt until it succeeds, or the outbox refuses an event, which no fault can excuse.
 func persist(ctx context.Context, attempt func(context.Context) error) error {
+	return persistFor(ctx, attemptTimeout, attempt)
+}
+
+// persistFor is persist with another limit on each attempt.
+func persistFor(ctx context.Context, timeout time.Duration, attempt func(context.Context) error) error {
 	for failures := 1; ; failures++ {
-		bounded, cancel := context.WithTimeout(ctx, attemptTimeout)
+		bounded, cancel := context.WithTimeout(ctx, timeout)
 		err := attempt(bounded)
 		cancel()
 		if err == nil || errors.Is(err, outbox.ErrVersionConflict) || errors.Is(err, outbox.ErrIDConflict) ||
@@ -156,7 +161,7 @@ func persist(ctx context.Context, attempt func(context.Context) error) error {
 			return err
 		}
 		if !retry.Sleep(ctx, retry.Delay(failures, 50*time.Millisecond, time.Second)) {
-			return ctx.Err()
+			return errors.Join(ctx.Err(), err)
 		}
 		slog.Warn("trying again", "error", err)
 	}
