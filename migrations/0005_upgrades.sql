@@ -29,7 +29,7 @@ DECLARE
     mark    text[] := CASE job
         WHEN 'writer'      THEN '{INSERT,events}'
         WHEN 'relay'       THEN '{UPDATE,positions}'
-        WHEN 'consumer'    THEN '{INSERT,consumer_cursors}'
+        WHEN 'consumer'    THEN '{INSERT,set_aside}'
         WHEN 'saga_client' THEN '{INSERT,sagas}'
         WHEN 'saga_engine' THEN '{INSERT,saga_history}'
         WHEN 'participant' THEN '{INSERT,saga_commands}'
