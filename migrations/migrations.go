@@ -132,22 +132,28 @@ func Up(ctx context.Context, pool *pgxpool.Pool, schema string) error {
 // Check returns nil if the schema is at [Latest], or is newer and says that this
 // code may run on it. [ErrNotMigrated] and [ErrTooNew] say what to do otherwise.
 func Check(ctx context.Context, pool *pgxpool.Pool, schema string) error {
+	current, err := Version(ctx, pool, schema)
+	if err == nil && current < Latest() {
+		return pg.Schema(schema).NotMigrated()
+	}
+	return err
+}
+
+// Version returns the schema's version, which is 0 for none. It is past [Latest]
+// after a rollback; if this code may not run on it, the error is [ErrTooNew].
+func Version(ctx context.Context, pool *pgxpool.Pool, schema string) (int, error) {
 	s := pg.Schema(schema)
 	if err := s.Validate(); err != nil {
-		return err
+		return 0, err
 	}
 	current, err := version(ctx, pool, s)
-	if err == nil && current < Latest() {
-		return s.NotMigrated()
-	}
-	return pg.HidePassword(err)
+	return current, pg.HidePassword(err)
 }
 
 type querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// version returns the schema's version, which is 0 for none, or else [ErrTooNew].
 func version(ctx context.Context, db querier, s pg.Schema) (int, error) {
 	// A query on the catalog, unlike to_regclass, sees what committed while we waited for the lock.
 	const alike = `SELECT ARRAY(SELECT schemaname::text FROM pg_catalog.pg_tables WHERE tablename = 'inorder_migrations'

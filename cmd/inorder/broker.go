@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/admin/kafkatopics"
+	"github.com/inorder/inorder/internal/setting"
 	"github.com/inorder/inorder/kafka"
 )
 
@@ -52,10 +54,13 @@ func (b brokerFlags) mapping() (admin.Mapping, error) {
 		if strings.TrimSpace(pair) == "" {
 			continue
 		}
-		aggregateType, topic, _ := strings.Cut(pair, "=")
-		aggregateType, topic = strings.TrimSpace(aggregateType), strings.TrimSpace(topic)
+		aggregateType, topic, _ := strings.Cut(tidy(pair), "=")
+		aggregateType, topic = tidy(aggregateType), tidy(topic)
 		if aggregateType == "" || topic == "" {
 			return nil, fmt.Errorf("--topic: %q is not TYPE=TOPIC", pair)
+		}
+		if err := cmp.Or(setting.Topic("the type", aggregateType), setting.Topic("the topic", topic)); err != nil {
+			return nil, fmt.Errorf("--topic: %w", err)
 		}
 		if other, ok := mapping[aggregateType]; ok && other != topic {
 			return nil, fmt.Errorf("--topic: %s goes to both %s and %s", aggregateType, other, topic)

@@ -22,9 +22,11 @@ func (migrateUpCmd) Run(ctx context.Context, s *session) error {
 	if err := migrations.Up(ctx, pool, s.Schema); err != nil {
 		return err
 	}
-	return s.show(map[string]int{"version": migrations.Latest()}, func(p *page) {
-		p.line("schema %s is at version %d", s.Schema, migrations.Latest())
-	})
+	version, err := migrations.Version(ctx, pool, s.Schema)
+	if err != nil {
+		return err
+	}
+	return s.show(map[string]int{"version": version}, func(p *page) { p.line("schema %s is at version %d", s.Schema, version) })
 }
 
 type migrateSQLCmd struct {

@@ -3,9 +3,12 @@ package main
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/inorder/inorder/migrations"
 )
 
 func TestDurationsAreReadAsTypedOrRefused(t *testing.T) {
@@ -44,6 +47,9 @@ func TestASettingThatIsAmbiguousOrCannotWorkIsRefusedByName(t *testing.T) {
 	} {
 		name, _, _ := strings.Cut(variable, "=")
 		f.contains(f.process(exitUsage, []string{variable}, "relay"), name, want)
+	}
+	for _, mapping := range []string{"order=orders;invoice=invoices", "order*=orders", "order=my orders"} {
+		f.contains(f.run(exitFailed, "", "relay", f.brokers(), "--topic", mapping), "--topic", "letters, digits")
 	}
 	f.contains(f.run(exitUsage, "", "republish", "--since=6M"), "--since", "months or minutes")
 	f.contains(f.run(exitUsage, "", "holds", "list", "--limit=-1"), "--limit", "whole number")
@@ -89,4 +95,17 @@ func TestNoErrorShowsAPassword(t *testing.T) {
 	hidden(f.run(exitUsage, "", "relay", "--kafka-password", "hunter", "tail"))
 	hidden(f.run(exitFailed, "", "status", "--schema", url))
 	hidden(f.run(exitFailed, "", "sagas", "show", url))
+}
+
+func TestARelayRunsAndRestartsOnANewerSchemaThatAllowsIt(t *testing.T) {
+	f := setUp(t)
+	f.exec(`INSERT INTO inorder_migrations (version, oldest_program) VALUES (1000, $1)`, migrations.Latest())
+	f.contains(f.run(0, "", "migrate", "up"), "version 1000")
+	f.append(1, "one")
+	f.relay()
+	f.awaitHealth()
+	f.exec(`DELETE FROM epoch`) // as a failover does
+	f.append(2, "two")
+	f.awaitHealth()
+	equal(f, "published", []string{"1:one", "2:two"}, slices.Compact(f.published()))
 }
