@@ -108,8 +108,8 @@ func (s *system) run(ctx context.Context) (err error) {
 	fmt.Printf("%7d faults; relays took to the WAL %d times\n", injected, streams)
 	fmt.Printf("events: %d committed, %d duplicated, %d lost, %d phantom, %d reordered\n",
 		report.Committed, report.Duplicated, report.Lost, report.Phantom, report.Reordered)
-	fmt.Printf("effects: %d named and offered a repair; then %d missing, %d double, %d reordered\n",
-		s.named, report.MissingEffects, report.DoubleEffects, report.ReorderedEffects)
+	fmt.Printf("effects: %d missing before the last repair; after it %d missing, %d double, %d reordered\n",
+		s.lacked, report.MissingEffects, report.DoubleEffects, report.ReorderedEffects)
 	if injected < opts.Faults {
 		verdict = errors.Join(verdict, fmt.Errorf("only %d of %d faults were injected", injected, opts.Faults))
 	}

@@ -41,7 +41,7 @@ func (s *system) repair(ctx context.Context) (untrue error) {
 			return err
 		}
 		log.Printf("%s lacks %d effects; verify finds %v", g.name, len(missing), verified.Versions)
-		s.named += len(missing)
+		s.lacked += len(missing)
 		untrue = errors.Join(untrue, auditNaming(g.name, missing, verified.Differences, status.Healthy, s.deleted.Load()))
 		if _, err := s.verify(ctx, g, true); err != nil {
 			return errors.Join(untrue, err)

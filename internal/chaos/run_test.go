@@ -28,7 +28,7 @@ func runWith(t *testing.T, without string, names ...string) (*system, error) {
 func TestWhatPeopleBreakHealsOrIsNamedAndRepaired(t *testing.T) {
 	t.Parallel()
 	s, err := runWith(t, "", "restored", "consumers rolled back", "expired")
-	if must(t, err); s.named == 0 {
+	if must(t, err); s.lacked == 0 {
 		t.Error("no record expired unread, so nothing was repaired")
 	}
 }

@@ -45,7 +45,7 @@ type system struct {
 	grown      map[string]int // partitions added, by topic
 	records    recorder
 	deleted    atomic.Bool // whether Kafka has deleted any record
-	named      int         // effects that were missing before the last repair
+	lacked     int         // effects that were missing before the last repair
 	walStreams atomic.Int64
 }
 

@@ -50,7 +50,7 @@ type lane struct {
 // lanesOf returns a writer's lanes. All writers' lanes add up to opts.Events.
 func lanesOf(opts options, writer int) []lane {
 	total := (opts.Events + writer) / writers
-	few := min(total/10, opts.Faults+15) // Their open transactions fill about a quarter of the run.
+	few := min(total/10, opts.Faults+15, 2*opts.Faults+1) // Their open transactions fill about a quarter of the run.
 	third := (total - few) / 3
 	lanes := []lane{
 		{style: plain, events: total - few - 2*third}, {style: shared, events: third},
