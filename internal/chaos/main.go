@@ -23,7 +23,7 @@ import (
 type options struct {
 	Seed    uint64 `default:"${seed}" help:"Decides the workload and the faults. The default is random."`
 	Events  int    `default:"20000" help:"How many events to commit."`
-	Faults  int    `default:"20" help:"How many faults to inject."`
+	Faults  int    `default:"24" help:"How many faults to inject."`
 	Source  string `default:"mix" enum:"poll,wal,mix" help:"The relays' source: poll, wal, or mix to alternate at each start."`
 	Without string `default:"" enum:"positions,types," help:"Take a safeguard away, to see the audit fail: positions, or types for the record of handled types."`
 }

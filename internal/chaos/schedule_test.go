@@ -23,7 +23,7 @@ func TestScheduleFollowsFromTheSeed(t *testing.T) {
 func TestShortSchedulesHaveEveryFamilyAndLongOnesEveryKind(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(100) {
-		short, _ := schedule(seed, 20)
+		short, _ := schedule(seed, 24)
 		long, _ := schedule(seed, 200)
 		families, names, busyUntil := map[string]bool{}, map[string]bool{}, map[target]time.Duration{}
 		for _, f := range short {
