@@ -89,7 +89,7 @@ type ConsumerType struct {
 // Loss is records that left a topic before a consumer had read them.
 type Loss struct {
 	Topic string `json:"topic"`
-	// Cause is "expired", "truncated", "recreated", or "reset" for a subscriber that a reset could not wind back.
+	// Cause is "expired", "truncated", "recreated", or "reset" if a reset could not go back as far as it was asked to.
 	Cause      string  `json:"cause"`
 	Partitions []int32 `json:"partitions"`
 	// Records is their number, or 0 if that is unknown.

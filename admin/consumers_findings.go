@@ -65,7 +65,7 @@ func (a *Admin) checkReading(c Consumer, r Reading) (found []Finding) {
 		report("absent", fmt.Sprintf("has had no replica on topic %s since %s", r.Topic, r.SeenAt.UTC().Format(time.RFC3339)), retire)
 	case r.StalledSeconds > 0:
 		report("stalled", fmt.Sprintf("has a replica that has finished no event of topic %s for %v: slow handlers hold all its transactions", r.Topic, seconds(r.StalledSeconds)),
-			Advice{Words: "find what its handlers wait for, in its log"}, Advice{Words: "a larger pool or a shorter timeout lets the other aggregates go on"})
+			Advice{Words: "find what its handlers wait for, in its log; a larger pool or a shorter timeout lets the other aggregates go on"})
 	case behind > store.BehindAfter:
 		report("behind", fmt.Sprintf("is %v behind on topic %s, with %s known to be unread", behind, r.Topic, count(r.Lag, "record")),
 			a.runFor(c.Name, "see which partitions move, with", "show"),
@@ -83,7 +83,7 @@ func (a *Admin) explainLoss(name string, l Loss) Finding {
 		"expired":         "missed " + count(l.Records, "record") + " that topic " + l.Topic + " deleted before it had read them",
 		"truncated":       "may have missed records that topic " + l.Topic + " lost",
 		"recreated":       "may have missed records when topic " + l.Topic + " was deleted and made again",
-		store.LossByReset: "was reset, and its subscriber does not go back to the earlier records of topic " + l.Topic,
+		store.LossByReset: "was reset, and cannot read the earlier records of topic " + l.Topic + " again",
 	}[l.Cause]
 	return NewFinding("consumer_missed", fmt.Sprintf("consumer %s %s (noticed at %s)", name, what, l.At.UTC().Format(time.RFC3339)),
 		a.runVerify(name), a.runFor(name, "or do without them, with", "ignore", "--losses"))

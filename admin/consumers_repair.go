@@ -54,7 +54,8 @@ const clockSlack = time.Minute
 // it applies every event again. Its tables are cleared in the same transaction.
 //
 // Replicas may keep running. The reset waits for their open transactions, and
-// they then start over by themselves. See [Admin.Verify] for what the topic no longer has.
+// they then start over by themselves. What the topic no longer has
+// shows as a [Loss], for [Admin.Verify] to repair.
 func (a *Admin) ResetConsumer(ctx context.Context, name string, r Reset) error {
 	if time.Until(r.From) > clockSlack {
 		return fmt.Errorf("cannot start from %s, which is in the future: every event until then would be passed over", r.From.Format(time.RFC3339))

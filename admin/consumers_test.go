@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/inorder/inorder/admin"
 )
@@ -71,4 +72,15 @@ func TestLossIsAcceptedOnlyAsItWasListed(t *testing.T) {
 	equal(f, "accept", nil, f.AcceptLosses(t.Context(), "billing", must(f.Consumer(t.Context(), "billing")).Losses, "old news"))
 	equal(f, "healthy", true, f.status().Healthy)
 	equal(f, "audit", "topic order, partitions [0 1], expired, 18 records", must(f.Audit(t.Context(), 0))[0].Detail)
+}
+
+func TestResetFromBeforeTheTopicsRetentionIsALoss(t *testing.T) {
+	f := setUp(t)
+	for days, want := range map[int][]string{6: nil, 8: {"consumer_missed"}} {
+		f.exec(`DELETE FROM consumers`)
+		f.stageReading()
+		f.exec(`UPDATE consumer_replicas SET started_at = now() + interval '1 day'`)
+		equal(f, "reset", nil, f.ResetConsumer(t.Context(), "billing", admin.Reset{From: time.Now().AddDate(0, 0, -days)}))
+		equal(f, "problems", want, codes(f.status().Problems))
+	}
 }

@@ -3,8 +3,8 @@
 CREATE TABLE inorder.consumers (
     name       text COLLATE "C" PRIMARY KEY,
     created_at timestamptz NOT NULL DEFAULT now(),
-    -- A reset raises it, and deletes the consumer's cursors, parked events, positions
-    -- and losses. It first takes the advisory lock that handlers' transactions share.
+    -- A reset raises it, deletes the consumer's cursors, parked events and losses, and winds
+    -- its positions back. It first takes the advisory lock that handlers' transactions share.
     generation bigint      NOT NULL DEFAULT 1,
     -- The chosen start. An event created before it only moves its cursor, and an
     -- aggregate begins at the first version that is met.

@@ -131,6 +131,7 @@ func (c consumersResetCmd) Run(ctx context.Context, s *session, a *admin.Admin) 
 		p.line("Consumer %s will forget what it has applied and parked, and start again from %s.", c.Name, describeStart(&c.From.at))
 		if len(c.Truncate) > 0 {
 			p.line("These tables will be emptied: %s.", strings.Join(c.Truncate, ", "))
+			p.line("What both the topic and the producer's outbox have deleted cannot be applied again.")
 		} else {
 			p.line("No table will be emptied, so events that have taken effect may do so again.")
 		}

@@ -73,7 +73,7 @@ func TestProjectionIsRebuiltBesideItsReplicaAfterKafkaHasForgotten(t *testing.T)
 	f.append(3, "tri")
 	f.awaitEffects("one two tri")
 	f.run(0, "", "consumers", "reset", "billing", "--truncate", "effects", "--yes")
-	f.problem("parked_gap")
+	f.problem("consumer_missed")
 	f.run(0, "", append([]string{"verify", "--consumer=billing", "--repair"}, f.producer()...)...)
 	f.awaitEffects("one two tri")
 

@@ -20,21 +20,25 @@ func deleteAllOf(consumer string, tables ...string) (statements []pg.Statement) 
 	return statements
 }
 
-// LossByReset is the cause of the loss that a reset leaves on a topic whose subscriber keeps no positions.
+// LossByReset is the cause of the loss that a reset leaves on a topic which cannot be read again from its start.
 const LossByReset = "reset"
 
-// ResetConsumer makes a consumer begin again, at start or else with the oldest record.
+// ResetConsumer makes a consumer begin again, at start or else with the first record.
 func ResetConsumer(consumer string, start time.Time) []pg.Statement {
-	return append(deleteAllOf(consumer, "consumer_cursors", "parked", "consumer_positions", "consumer_losses"),
-		pg.Exec(`UPDATE inorder.consumers SET generation = generation + 1, start_at = $2::timestamptz, adopts = false WHERE name = $1::text`,
-			consumer, zeronull.Timestamptz(start)),
+	at := zeronull.Timestamptz(start)
+	return append(deleteAllOf(consumer, "consumer_cursors", "parked", "consumer_losses"),
+		pg.Exec(`UPDATE inorder.consumers SET generation = generation + 1, start_at = $2::timestamptz, adopts = false WHERE name = $1::text`, consumer, at),
 		pg.Exec(`UPDATE inorder.consumer_types SET passed = 0 WHERE consumer = $1::text`, consumer),
-		// Only the broker knows where such a subscriber is, and it does not go back.
+		// A subscriber without positions does not go back, and none goes back further than the retention.
 		pg.Exec(`
 			INSERT INTO inorder.consumer_losses (consumer, topic, partition, cause, from_offset, to_offset)
-			SELECT consumer, topic, -1, $2::text, 0, 0 FROM inorder.consumer_topics
-			WHERE consumer = $1::text AND NOT positioned AND coalesce($3::timestamptz < now() - interval '1 minute', true)`,
-			consumer, LossByReset, zeronull.Timestamptz(start)))
+			SELECT consumer, topic, -1, $3::text, 0, 0 FROM inorder.consumer_topics t WHERE consumer = $1::text AND CASE
+				WHEN positioned THEN $2::timestamptz < now() - (SELECT min(retention) FROM inorder.consumer_positions WHERE consumer = t.consumer AND topic = t.topic)
+				ELSE coalesce($2::timestamptz < now() - interval '1 minute', true) END`, consumer, at, LossByReset),
+		pg.Exec(`DELETE FROM inorder.consumer_positions WHERE consumer = $1::text AND $2::timestamptz IS NOT NULL`, consumer, at),
+		// Offset 0 rather than no position, so that the subscriber reports what the topic has deleted.
+		pg.Exec(`UPDATE inorder.consumer_positions SET next_offset = 0, leader_epoch = -1, end_read_at = NULL, read_through = NULL, saved_at = now()
+			WHERE consumer = $1::text`, consumer))
 }
 
 // DeleteConsumer deletes all that is known of a consumer.
