@@ -21,7 +21,7 @@ var formats = template.FuncMap{
 	"since":     since,
 	"clock":     func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 	"after":     func(start, t time.Time) string { return "+" + seconds(t.Sub(start).Seconds()) },
-	"statuses":  func() []saga.Status { return statuses },
+	"statuses":  saga.Statuses,
 	"active":    active,
 	"pasteable": shell.Pasteable,
 	"tone":      func(e saga.Entry) string { return progressAfter(e).Tone },

@@ -21,17 +21,15 @@ const (
 	listedEntries = 200
 )
 
-var statuses = []saga.Status{saga.Stuck, saga.Running, saga.Compensating, saga.Completed, saga.Compensated}
-
 func sagaFilter(query url.Values) (saga.Filter, error) {
 	f := saga.Filter{
 		Status:     saga.Status(strings.ToLower(strings.TrimSpace(query.Get("sagas")))),
-		Definition: query.Get("definition"), After: query.Get("after"), Limit: listedSagas,
+		Definition: query.Get("definition"), Prefix: query.Get("prefix"), After: query.Get("after"), Limit: listedSagas,
 	}
-	if f.Status != "" && !slices.Contains(statuses, f.Status) {
-		return f, fmt.Errorf("sagas is %.40q; it must be empty or one of %v", f.Status, statuses)
+	if f.Status != "" && !slices.Contains(saga.Statuses(), f.Status) {
+		return f, fmt.Errorf("sagas is %.40q; it must be empty or one of %v", f.Status, saga.Statuses())
 	}
-	for _, name := range []string{"saga", "definition", "after"} {
+	for _, name := range []string{"saga", "definition", "prefix", "after"} {
 		if value := query.Get(name); len(value) > 1024 || !pg.IsText(value) {
 			return f, fmt.Errorf("%s must be text of at most 1024 bytes", name)
 		}
@@ -94,6 +92,9 @@ func (h *handler) readStory(ctx context.Context, id string) (*story, error) {
 	s := &story{Info: found.Info, Diagram: diagram(steps, found.Info, history), State: h.payload(found.State)}
 	s.Earlier = max(len(history)-listedEntries, 0)
 	s.History = slices.Clone(history[s.Earlier:])
+	for i, entry := range s.History {
+		s.History[i].Body = saga.JSON(h.payload([]byte(entry.Body)))
+	}
 	if found.Status == saga.Stuck {
 		s.Resume = h.resume(id)
 	}

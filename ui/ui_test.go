@@ -93,7 +93,21 @@ func TestDiagramShowsEachStepAndKeepsTheStuckBranchOfMany(t *testing.T) {
 		step("place", "done"), step("reserve[19]", "undo stuck"), step("review", "skipped"), step("pay", "refused"),
 		step("point of no return", ""), step("ship", ""), "and 14 more", "warehouse Ship", `signal "reviewed"`,
 		"It turned back: pay refused: card declined")
-	await(t, page, "?saga=nobody", "No saga has the id")
+	await(t, page, "?saga=nobody", "No saga has the id", "?sagas&prefix=nobody")
+	await(t, page, "?sagas&prefix="+url.QueryEscape(scene.Markup[:5]), "whose id begins with", "undo reserve[19]")
+	await(t, page, "?sagas&prefix=nobody", "There are no such sagas")
+}
+
+func TestSagaShowsItsProblemAndWhoActedButNoBodyUnlessAsked(t *testing.T) {
+	t.Parallel()
+	s := scene.New(t)
+	s.Stick("one", 1)
+	_, err := s.Pool.Exec(t.Context(), `WITH blocked AS (UPDATE sagas SET problem = 'its state cannot be read')
+		INSERT INTO saga_history (saga, revision, at, entries) VALUES ('one', 999, now(), $1::text)`,
+		`[{"event": "signalled", "by": "ann", "body": "`+scene.Secret+`"}]`)
+	must(t, err)
+	refute(t, await(t, open(t, s.Pool, Config{Schema: s.Schema}), "?saga=one", "cannot be read", "by ann"), scene.Secret)
+	await(t, open(t, s.Pool, Config{Schema: s.Schema, ShowPayloads: true}), "?saga=one", "<summary>Body</summary>")
 }
 
 func TestNeverHealthyWhileTheDatabaseIsAwayOrSilent(t *testing.T) {
