@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.uber.org/goleak"
 
 	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/inordertest"
@@ -21,7 +22,8 @@ import (
 
 func TestMain(m *testing.M) {
 	if os.Getenv(childVariable) == "" {
-		testharness.Main(m)
+		// Watermill leaves this one behind when a router fails, or is stopped, between two subscriptions.
+		testharness.Main(m, goleak.IgnoreAnyFunction("github.com/ThreeDotsLabs/watermill/message.(*Router).watchAllHandlersStopped.func1"))
 	} else if err := runChild(context.Background()); err != nil {
 		log.Fatal(err)
 	}

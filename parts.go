@@ -26,6 +26,7 @@ type parts struct {
 	engine    *saga.Engine
 	router    *message.Router
 	consumers []*consumer.Consumer
+	handlers  []*message.Handler
 	clients   []io.Closer
 	// stopping is closed once they are told to stop.
 	stopping <-chan struct{}
@@ -66,7 +67,7 @@ func (s *Service) assemble(ctx context.Context, p *parts) (err error) {
 		}
 		p.clients = append(p.clients, subscriber)
 		for _, topic := range s.topicsOf(c, policy) {
-			c.AddTo(s.router, topic, subscriber)
+			p.handlers = append(p.handlers, c.AddTo(s.router, topic, subscriber))
 		}
 	}
 	if len(s.router.Handlers()) > 0 { // Without any, a router does not stop with its context.

@@ -1,6 +1,7 @@
 package inorder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,9 +70,16 @@ func (p *parts) run(ctx context.Context) error {
 }
 
 func (p *parts) route(ctx context.Context) error {
-	if err := p.router.Run(ctx); err != nil || ctx.Err() != nil {
-		return err
+	err := p.router.Run(ctx)
+	if err != nil { // A router that cannot start one handler does not wait for the others.
+		for _, handler := range p.handlers {
+			if stopped := handler.Stopped(); stopped != nil {
+				<-stopped
+			}
+		}
 	}
-	return errors.New("the router was closed, or all of its subscriptions ended")
+	if ctx.Err() != nil {
+		return nil
+	}
+	return cmp.Or(err, errors.New("the router was closed, or all of its subscriptions ended"))
 }
-

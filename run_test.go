@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder"
+	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/internal/testharness/tether"
@@ -32,10 +33,14 @@ func (s *spy) mails() int {
 }
 
 // onPoolOfFour returns a service on pgx's smallest default pool.
-func onPoolOfFour(t *testing.T) (*inorder.Service, *inordertest.DB, *spy) {
+func onPoolOfFour(t *testing.T, consumers ...string) (*inorder.Service, *inordertest.DB, *spy) {
 	db := *inordertest.NewDB(t)
 	db.Pool = newPool(t, &db, func(c *pgxpool.Config) { c.MaxConns = 4 })
 	config, broker := inMemory(t, &db)
+	config.Consumers = map[string]inorder.ConsumerConfig{}
+	for _, name := range consumers { // No timeout may come to the test's rescue.
+		config.Consumers[name] = inorder.ConsumerConfig{Config: consumer.Config{Timeout: time.Hour}}
+	}
 	return newService(t, &db, config), &db, broker
 }
 
@@ -48,13 +53,13 @@ func numbers(n int) (ids []string) {
 
 func TestSlowHandlersAndStepsStarveNeitherTheRelayNorTheApplication(t *testing.T) {
 	t.Parallel()
-	app, _, broker := onPoolOfFour(t)
+	app, _, broker := onPoolOfFour(t, numbers(6)...)
 	var waiting atomic.Int64
 	wait := func() error { waiting.Add(1); <-t.Context().Done(); return nil }
 	for _, name := range numbers(6) {
 		app.Consumer(name).Handle("note", "", func(context.Context, pgx.Tx, outbox.Event) error { return wait() })
 	}
-	slow := saga.Define("slow", saga.Local[int]{Name: "wait", Do: func(context.Context, *saga.Tx, *int) error { return wait() }})
+	slow := saga.Define("slow", saga.Local[int]{Name: "wait", Timeout: time.Hour, Do: func(context.Context, *saga.Tx, *int) error { return wait() }})
 	app.Sagas(slow)
 	start(t, app)
 	must(t, app.Tx(t.Context(), func(tx *inorder.Tx) (err error) {
@@ -66,15 +71,17 @@ func TestSlowHandlersAndStepsStarveNeitherTheRelayNorTheApplication(t *testing.T
 	}))
 	testharness.Eventually(t, "more to wait than the pool has connections", func() bool { return waiting.Load() >= 7 })
 
+	ctx, cancel := context.WithTimeout(t.Context(), testharness.Patience)
+	defer cancel()
 	for _, id := range numbers(60) {
-		must(t, app.Tx(t.Context(), func(tx *inorder.Tx) error { return Mailed.Emit(tx, id, "") }))
+		must(t, app.Tx(ctx, func(tx *inorder.Tx) error { return Mailed.Emit(tx, id, "") }))
 	}
 	testharness.Eventually(t, "the other events to be published", func() bool { return broker.mails() == 60 })
 }
 
 func TestHandlersThatAlsoUseThePoolAllFinish(t *testing.T) {
 	t.Parallel()
-	app, db, broker := onPoolOfFour(t)
+	app, db, broker := onPoolOfFour(t, numbers(5)...)
 	var subscriptions []inordertest.Subscription
 	for _, name := range numbers(5) {
 		app.Consumer(name).Handle("note", "", func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
@@ -92,7 +99,7 @@ func TestHandlersThatAlsoUseThePoolAllFinish(t *testing.T) {
 
 func TestStopLetsRunningWorkFinishAndPublishesWhatItLeft(t *testing.T) {
 	t.Parallel()
-	app, db, broker := onPoolOfFour(t)
+	app, db, broker := onPoolOfFour(t, "mailer")
 	var calls atomic.Int64
 	finish := make(chan struct{})
 	work := func(ctx context.Context) error {

@@ -139,19 +139,27 @@ func TestTwoServicesWithAConsumerOfOneNameEachGetEveryEventFromKafka(t *testing.
 	cluster := testharness.Kafka(t)
 	topic := cluster.Topic(t, 4, nil)
 	var apps []*inorder.Service
-	var applied [2]atomic.Int64
-	for i, name := range []string{"orders", "mail"} {
+	var dbs []*inordertest.DB
+	for _, name := range []string{"orders", "mail"} {
 		db := inordertest.NewDB(t)
 		app := newService(t, db, inorder.Config{
 			Name: name, Schema: db.Schema, Broker: kafka.Config{Brokers: cluster.Brokers()}, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
-			Relay: relay.Config{Topics: map[string]string{"note": topic}},
+			Relay: relay.Config{Topics: map[string]string{"note": topic, "mail": cluster.Topic(t, 1, nil)}},
 		})
-		app.Consumer("audit").Handle("note", "", func(context.Context, pgx.Tx, outbox.Event) error { applied[i].Add(1); return nil })
+		app.Consumer("audit").Handle("note", "", func(_ context.Context, tx pgx.Tx, e outbox.Event) error {
+			return Mailed.Emit(tx, e.Aggregate.ID, "")
+		})
 		start(t, app)
-		apps = append(apps, app)
+		apps, dbs = append(apps, app), append(dbs, db)
 	}
 	note(t, apps[0], "a", "b", "c", "d", "e", "f", "g", "h")
-	testharness.Eventually(t, "both to apply all", func() bool { return applied[0].Load() == 8 && applied[1].Load() == 8 })
+	for _, db := range dbs {
+		testharness.Eventually(t, "each to apply all", func() bool {
+			var mails int
+			must(t, db.Pool.QueryRow(t.Context(), `SELECT count(*) FROM events WHERE aggregate_type = 'mail'`).Scan(&mails))
+			return mails == 8
+		})
+	}
 }
 
 func TestUnfitConfigIsRefusedByName(t *testing.T) {
@@ -289,6 +297,78 @@ func TestHealthNamesThePartInTrouble(t *testing.T) {
 	testharness.Eventually(t, "health to return", func() bool { return app.Health() == nil })
 	stop()
 	ask(503, "not running")
+}
+
+func TestHandlersEventsCommitOnlyWithIt(t *testing.T) {
+	t.Parallel()
+	app := servicetest.NewWith(t, inorder.Config{MaxEventBytes: 100, Consumers: map[string]inorder.ConsumerConfig{
+		"audit": {Config: consumer.Config{RetryDelay: time.Millisecond}},
+	}})
+	var calls atomic.Int64
+	app.Consumer("audit").Handle("mail", "", func(_ context.Context, tx pgx.Tx, _ outbox.Event) error {
+		call := calls.Add(1)
+		emitted := Noted.Emit(tx, "a", fmt.Sprint("call ", call))
+		switch call {
+		case 1:
+			return io.EOF
+		case 2:
+			return Noted.Emit(tx, "", "only the database refuses this")
+		case 3:
+			return Noted.Emit(tx, "a", strings.Repeat("too long", 20))
+		}
+		return emitted
+	})
+	must(t, app.Tx(t.Context(), func(tx *inorder.Tx) error { return Mailed.Emit(tx, "1", "") }))
+	app.Settle()
+	requireNotes(t, app.DB, "a", "call 4")
+}
+
+func TestStepFailsIfItIgnoresARefusedEvent(t *testing.T) {
+	t.Parallel()
+	app := servicetest.New(t)
+	careless := saga.Define("careless", saga.Local[string]{Name: "emit", Retry: saga.Retry{Attempts: 1},
+		Do: func(_ context.Context, tx *saga.Tx, id *string) error {
+			_ = Noted.Emit(tx, "a", "innocent")
+			_ = Noted.Emit(tx, *id, "")
+			return nil
+		}})
+	app.Sagas(careless)
+	must(t, app.Tx(t.Context(), func(tx *inorder.Tx) error {
+		_, early := careless.Start(t.Context(), tx, tx.Sagas(), "refused at once", "\x00")
+		_, late := careless.Start(t.Context(), tx, tx.Sagas(), "refused by the database", "")
+		return errors.Join(early, late)
+	}))
+	app.Settle()
+	requireNotes(t, app.DB, "a")
+	requireRows(t, app.DB, `SELECT status FROM sagas`, "compensated", "compensated")
+}
+
+func TestServiceThatCannotStartAPartStopsTheOthers(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	config, broker := inMemory(t, db)
+	config.Relay.Topics = map[string]string{"order": "first"}
+	start(t, newService(t, db, config))()
+
+	config.Relay.Topics = map[string]string{"order": "second"}
+	app := newService(t, db, config)
+	wire(app)
+	if err := app.Run(t.Context()); !errors.Is(err, relay.ErrPolicy) {
+		t.Errorf("Run: %v", err)
+	}
+	requireError(t, app.Ready(), "not running")
+	must(t, broker.Publish("second", message.NewMessage("1", nil)))
+	testharness.Eventually(t, "no subscription to be left", func() bool { return len(broker.Unacked()) == 0 })
+}
+
+func TestSagasThatSendNoCommandsNeedNoReplyTopic(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	config, broker := inMemory(t, db)
+	app := newService(t, db, config)
+	app.Sagas(saga.Define("nap", saga.Wait[int]{Name: "nap", Sleep: time.Hour}))
+	start(t, app)
+	broker.requireReads(t)
 }
 
 func TestRouterTakesMiddleware(t *testing.T) {

@@ -2,9 +2,11 @@ package inorder_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,6 +22,7 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/sqltx"
 )
 
 // A writer is a service on one connection, whose round trips are counted.
@@ -285,6 +288,19 @@ func TestOnlyReturningNilCommits(t *testing.T) {
 	})
 }
 
+func TestConnectionOfATransactionThatCouldNotBeginRunsNothing(t *testing.T) {
+	inEachQueryMode(t, func(t *testing.T, ctx context.Context, w *writer) {
+		request, cancel := context.WithCancel(ctx)
+		err := w.Tx(request, func(tx *inorder.Tx) error {
+			cancel()
+			_, err := tx.Conn().Exec(ctx, `INSERT INTO orders VALUES ('outside')`)
+			return err
+		})
+		requireError(t, err, "closed")
+		requireRows(t, w.db, `TABLE orders`)
+	})
+}
+
 func TestEventsCanBeEmittedWhileReadingRowsFromOneBuffer(t *testing.T) {
 	inEachQueryMode(t, func(t *testing.T, ctx context.Context, w *writer) {
 		must(t, w.Tx(ctx, func(tx *inorder.Tx) error {
@@ -359,12 +375,15 @@ func TestEventsNeverGoToAnotherSchemaUnasked(t *testing.T) {
 		}))
 	}
 	must(t, app.Tx(ctx, func(tx *inorder.Tx) error { return use(tx) }))
+	must(t, app.Tx(ctx, func(tx *inorder.Tx) error {
+		return sqltx.View(ctx, tx, func(tx *sql.Tx) error { return use(sqltx.Wrap(tx)) })
+	}))
 	must(t, pgx.BeginFunc(ctx, db.Pool, func(tx pgx.Tx) error {
 		requireError(t, Noted.Emit(tx, "a", "to nowhere"), "Service.In")
 		return use(app.In(ctx, tx))
 	}))
-	requireNotes(t, db, "a", "emitted", "appended", "emitted", "appended")
-	requireNotes(t, other, "a", "asked", "asked")
+	requireNotes(t, db, "a", slices.Repeat([]string{"emitted", "appended"}, 3)...)
+	requireNotes(t, other, "a", "asked", "asked", "asked")
 }
 
 func TestEmittingWithoutTheSchemaSaysWhatToRun(t *testing.T) {

@@ -6,13 +6,20 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/inorder/inorder/outbox"
 )
 
 // ErrBorrowed means that Commit or Rollback was called on a [View].
 var ErrBorrowed = errors.New("sqltx: a view cannot end its transaction: return nil to commit, or an error to roll back")
+
+// services holds the transactions of Services, by their open views. Without it a
+// view that is given to [Wrap] would append to the default schema.
+var services sync.Map
 
 // View calls use with a *sql.Tx that runs its statements in tx, which is the
 // transaction of a consumer's handler or a saga's step. It takes no other
@@ -27,6 +34,10 @@ func View(ctx context.Context, tx pgx.Tx, use func(*sql.Tx) error) (err error) {
 	view, err := db.BeginTx(context.WithoutCancel(ctx), nil)
 	if err != nil {
 		return err
+	}
+	if _, ofService := tx.(interface{ Outbox() outbox.Outbox }); ofService {
+		services.Store(view, tx)
+		defer services.Delete(view)
 	}
 	defer func() {
 		// This closes any rows that were left open.

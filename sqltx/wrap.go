@@ -19,7 +19,13 @@ var errUnsupported = fmt.Errorf("sqltx: a wrapped transaction serves only inorde
 // stdlib or lib/pq. Errors are those of a pgx transaction, and wrap the driver's own.
 //
 // The result is for inorder's calls only. Run your own statements on tx, and end it there.
-func Wrap(tx *sql.Tx) pgx.Tx { return wrapped{tx} }
+// A [View] of a Service's transaction wraps to that transaction.
+func Wrap(tx *sql.Tx) pgx.Tx {
+	if viewed, ok := services.Load(tx); ok {
+		return viewed.(pgx.Tx)
+	}
+	return wrapped{tx}
+}
 
 type wrapped struct{ tx *sql.Tx }
 

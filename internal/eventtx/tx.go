@@ -156,21 +156,32 @@ func (t *Tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []strin
 }
 
 // LargeObjects is [pgx.Tx.LargeObjects].
-func (t *Tx) LargeObjects() pgx.LargeObjects { return t.direct().LargeObjects() }
-
-// Conn is [pgx.Tx.Conn]. What is queued is sent first.
-func (t *Tx) Conn() *pgx.Conn { return t.direct().Conn() }
-
-// direct returns the transaction underneath, for a method that has no error to return.
-func (t *Tx) direct() pgx.Tx {
-	_ = t.ready(t.ctx) // What could not be sent stays queued, or has failed the transaction.
-	if t.isClosed() && t.conn != nil || t.inner == nil {
-		// The connection is another's by now, or would run statements outside any transaction.
+func (t *Tx) LargeObjects() pgx.LargeObjects {
+	if !t.open() {
 		var begin pgx.Batch
 		begin.BeginTx(t.options)
-		return pgx.FailedBatchResults(&begin, pgx.ErrTxClosed).Tx()
+		return pgx.FailedBatchResults(&begin, pgx.ErrTxClosed).Tx().LargeObjects()
 	}
-	return t.inner
+	return t.inner.LargeObjects()
+}
+
+// Conn is [pgx.Tx.Conn]. It is nil once the connection may be another's.
+func (t *Tx) Conn() *pgx.Conn {
+	switch {
+	case t.open():
+		return t.inner.Conn()
+	case t.isClosed():
+		return nil
+	}
+	_ = t.conn.Close(t.ctx) // BEGIN failed, so it would run statements outside any transaction.
+	return t.conn
+}
+
+// open is [Tx.ready] for a method that has no error to return. An event that could
+// not be sent stays queued, or has failed the transaction.
+func (t *Tx) open() bool {
+	_ = t.ready(t.ctx)
+	return !t.isClosed() && t.inner != nil
 }
 
 func (t *Tx) ready(ctx context.Context) error {
