@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/inorder/inorder/internal/pg"
@@ -42,7 +43,7 @@ func (s *Service) Drain(ctx context.Context) error {
 		if err != nil {
 			return false, err
 		}
-		busy = append(unacked, sagas...)
+		busy = slices.Concat(unacked, sagas)
 		after, err := s.changes(ctx)
 		return len(busy) == 0 && after == before, err
 	})
