@@ -2,6 +2,7 @@ package sagatest_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -90,5 +91,33 @@ func TestFaultsReachesAlternativesChildrenWebhooksAmendmentsAndTheFinally(t *tes
 		move_refused move_fails move_duplicated mail_fails mail_duplicated`)
 	if diff := cmp.Diff(want, ran); diff != "" {
 		t.Errorf("scenarios (-want +got):\n%s", diff)
+	}
+}
+
+// logged keeps what a test logs.
+type logged struct {
+	*testing.T
+	log string
+}
+
+func (l *logged) Logf(format string, args ...any) { l.log += fmt.Sprintf(format, args...) }
+
+func TestErrorOfAParticipantsFunctionIsShown(t *testing.T) {
+	t.Parallel()
+	test := &logged{T: t}
+	r := sagatest.New(test, saga.Define[trip]("trip.v1", saga.Remote[trip]{Name: "book", Do: saga.Call(book, func(trip) int { return 1 }, nil)}))
+	saga.Handle(r.Participant("hotel"), book, func(ctx context.Context, tx pgx.Tx, _ saga.Request[int]) (struct{}, error) {
+		return struct{}{}, add(ctx, tx, "there is no such table", 1)
+	})
+	const cause = `relation "ledger" does not exist`
+	r.Start("1", trip{})
+	retried := r.History("1")
+	r.Finish("1")
+	for when, shown := range map[string]string{
+		"log": test.log, "history while it is retried": strings.Join(retried, "\n"), "history at the end": strings.Join(r.History("1"), "\n"),
+	} {
+		if !strings.Contains(shown, cause) {
+			t.Errorf("the %s lacks the error: %s", when, shown)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -102,6 +103,9 @@ func (r *Runner[S]) deliver() (delivered bool) {
 		err := p.consumer.Apply(r.ctx, event)
 		if errors.Is(err, consumer.ErrParked) {
 			failures := p.retries[event.Aggregate].failures + 1
+			if t, logs := r.t.(testing.TB); logs && failures == 1 {
+				t.Logf("sagatest: %s %s is not answered: %v", event.Aggregate.Type, event.Type, err)
+			}
 			delay := retry.Delay(failures, time.Second, time.Minute).Truncate(time.Microsecond)
 			p.retries[event.Aggregate] = redelivery{event, failures, r.now.Add(delay)}
 			continue

@@ -5,6 +5,7 @@ package sagatest
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -109,13 +110,19 @@ func (r *Runner[S]) Get(id string) saga.Saga[S] {
 	return s
 }
 
-// History returns a saga's history, each entry as its String.
+// History returns a saga's history, each entry as its String. A line follows for
+// each command that a participant's function has failed on, with the error.
 func (r *Runner[S]) History(id string) (lines []string) {
 	r.t.Helper()
 	history, err := r.Client.History(r.ctx, id)
 	r.check(err)
 	for _, entry := range history {
 		lines = append(lines, entry.String())
+	}
+	failures, err := r.Client.CommandFailures(r.ctx, id)
+	r.check(err)
+	for _, f := range failures {
+		lines = append(lines, fmt.Sprintf("participant %s failed on %s: %s", f.Participant, f.Command, f.LastError))
 	}
 	return lines
 }
