@@ -90,7 +90,7 @@ func (v visit) passportOf(traveller string) string { return v.id + " " + travell
 // play acts for the customer and for whoever approves, and returns once the saga has ended.
 func (d *demo) play(ctx context.Context, v visit) error {
 	err := d.agency.Tx(ctx, func(tx *inorder.Tx) error {
-		if _, err := d.booking.Start(ctx, tx, d.sagas, v.id, v.trip); err != nil || v.cancelled != "start" {
+		if _, err := d.booking.Start(ctx, tx, tx.Sagas(), v.id, v.trip); err != nil || v.cancelled != "start" {
 			return err
 		}
 		return tx.Sagas().Cancel(ctx, v.id, "second thoughts")

@@ -96,11 +96,11 @@ func changeDate(_ context.Context, _ *saga.Tx, t *Trip, date Date) error {
 
 func remind(_ context.Context, tx *saga.Tx, t *Trip) error {
 	t.Reminders++
-	return saga.Emit(tx, MailWritten, tx.SagaID, Mail{To: "manager", Subject: "reminder"})
+	return MailWritten.Emit(tx, tx.SagaID, Mail{To: "manager", Subject: "reminder"})
 }
 
 func escalate(_ context.Context, tx *saga.Tx, _ *Trip) error {
-	return saga.Emit(tx, MailWritten, tx.SagaID, Mail{To: "director", Subject: "escalation"})
+	return MailWritten.Emit(tx, tx.SagaID, Mail{To: "director", Subject: "escalation"})
 }
 
 func mailOutcome(_ context.Context, tx *saga.Tx, _ *Trip, end saga.Status) error {
@@ -108,5 +108,5 @@ func mailOutcome(_ context.Context, tx *saga.Tx, _ *Trip, end saga.Status) error
 	if end != saga.Completed {
 		mail.Subject, mail.Text = "not booked", tx.Cause.String()
 	}
-	return saga.Emit(tx, MailWritten, tx.SagaID, mail)
+	return MailWritten.Emit(tx, tx.SagaID, mail)
 }
