@@ -82,7 +82,7 @@ func (s *Stage) deleteGroups(ctx context.Context) error {
 	err := tether.Poll(ctx, func() (bool, error) {
 		groups, err := s.groups(ctx)
 		for _, group := range groups {
-			_, _ = s.admin.LeaveGroup(ctx, kadm.LeaveGroup(group).InstanceIDs(s.members...)) // Failing that, they time out.
+			s.evict(ctx, group)
 			if _, err := s.admin.DeleteGroup(ctx, group); err != nil && !errors.Is(err, kerr.NonEmptyGroup) && !errors.Is(err, kerr.GroupIDNotFound) {
 				return false, err
 			}
@@ -93,4 +93,14 @@ func (s *Stage) deleteGroups(ctx context.Context) error {
 		return fmt.Errorf("delete consumer groups %s*: %w", s.Name, err)
 	}
 	return nil
+}
+
+// evict removes a group's static members. Failing that, they time out.
+func (s *Stage) evict(ctx context.Context, group string) {
+	described, _ := s.admin.DescribeGroups(ctx, group)
+	for _, member := range described[group].Members {
+		if member.InstanceID != nil {
+			_, _ = s.admin.LeaveGroup(ctx, kadm.LeaveGroup(group).InstanceIDs(*member.InstanceID))
+		}
+	}
 }

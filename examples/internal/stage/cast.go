@@ -75,7 +75,7 @@ func (c *Cast) Start(processes ...Process) error {
 		if err := c.start(&p); err != nil {
 			return err
 		}
-		c.processes, c.stage.members = append(c.processes, &p), append(c.stage.members, p.Name)
+		c.processes = append(c.processes, &p)
 		c.stage.Printf(" %s", p.Name)
 	}
 	return nil

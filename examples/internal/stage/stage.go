@@ -70,9 +70,7 @@ type Stage struct {
 	DatabaseURL string
 	Kafka       *testharness.Cluster
 
-	admin *kadm.Client
-	// members are the processes' names, which they use as static members of groups.
-	members  []string
+	admin    *kadm.Client
 	cleanUps []func(context.Context) error
 }
 
@@ -106,7 +104,7 @@ func (s *Stage) Printf(format string, args ...any) { fmt.Fprintf(s.Out, format, 
 func (s *Stage) Open(ctx context.Context, servers Servers) error {
 	s.DatabaseURL = servers.DatabaseURL
 	if s.DatabaseURL != "" {
-		s.Printf("PostgreSQL  DATABASE_URL, in schemas %s*\n", s.Name)
+		s.Printf("PostgreSQL  DATABASE_URL, in schemas %s*, or databases so named\n", s.Name)
 	} else {
 		s.Printf("PostgreSQL  private, on loopback (set DATABASE_URL to use your own)\n")
 		server, err := localpg.Start(ctx, localpg.Options{Settings: map[string]string{"wal_level": "logical"}})
