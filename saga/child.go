@@ -19,7 +19,8 @@ import (
 // outermost parent has ended. An engine runs the children of its definitions.
 type Child[S, C any] struct {
 	Name string
-	// Saga may move on to its next version while the parent keeps its own.
+	// Saga may move on to its next version while the parent keeps its own. Give
+	// engines the old one too, until the parents that started it have ended.
 	Saga *Definition[C]
 	// Start returns the child's first state.
 	Start func(S) C

@@ -46,7 +46,7 @@ func Emit[T any](tx *Tx, kind outbox.Kind[T], aggregateID string, value T) error
 // Attempt describes one run of a step's Do or Undo.
 type Attempt struct {
 	SagaID string
-	// Step is the step's name, followed inside an [Each] by its index: "reserve[2]".
+	// Step is the step's name, followed inside an [Each] or a [Repeat] by its index: "reserve[2]".
 	Step string
 	// Key is an idempotency key, in the form of a UUID. It is the same on every
 	// attempt, on any replica, and differs for every other step, undo and saga.

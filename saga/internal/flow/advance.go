@@ -19,13 +19,16 @@ func (s *Saga) advance() {
 		end = Completed
 	}
 	// A late call can reopen an undo in a branch that was left behind.
-	if end != "" && !walk(s.Frames, func(f *Frame) bool { return f.Phase == Over }) {
+	if end != "" && !s.idle() {
 		end = ""
 	}
 	if s.end = ""; s.conclude(end) {
 		s.end = end
 	}
 }
+
+// idle reports whether no step of the sequence is in progress.
+func (s *Saga) idle() bool { return walk(s.Frames, func(f *Frame) bool { return f.Phase == Over }) }
 
 // forward reaches the next step of q if the last is over, and reports whether all are.
 func (s *Saga) forward(q sequence) bool {

@@ -124,7 +124,7 @@ func (s *Saga) hearLate(f *Frame, m Message) {
 	if m.Outcome != Done || m.Undo || !f.Undoing || !f.Begun || f.Effect != Maybe || s.Terminated {
 		return
 	}
-	if s.advance(); s.end == Completed {
+	if completed := s.Cause == nil && !s.onItsWay() && s.Aside == nil && s.idle(); completed {
 		s.Committed = true // Being stuck must not make it possible to cancel again.
 	}
 	f.Phase, f.Stuck, f.Answer = Ready, true, nil

@@ -31,8 +31,10 @@ func (s *Saga) Next() *Frame {
 				s.run = append(s.run, f)
 			}
 		}
-		if len(s.run) > 0 {
+		if s.runPhase == Answered {
 			slices.SortStableFunc(s.run, func(a, b *Frame) int { return a.Heard.Compare(b.Heard) })
+		}
+		if len(s.run) > 0 {
 			return s.run[0]
 		}
 	}
@@ -49,7 +51,7 @@ func (s *Saga) runGoesOn() bool {
 	last := s.run[0]
 	if s.runPhase == Answered {
 		// The end of a racing branch may stop the next, and an amendment may be followed by another.
-		return last.Phase == Over && !last.racing() && !s.run[1].racing() && len(s.asides) == 0
+		return last.Phase == Over && !last.racing() && !s.run[1].racing() && last.Step.Kind != Amend
 	}
 	return last.Phase == Waiting && !s.due(last) && (last.Step.Signal == "" || len(s.Signals) == 0)
 }
