@@ -130,7 +130,7 @@ func (r *Runner[S]) tamperWithCommand(event *outbox.Event, ts troubles, byComman
 			return errors.Join(err, r.engine.HandleReply(r.ctx, tx, reply))
 		case fails:
 			event.Type = outbox.Skipped
-		case timesOut: // It is the reply that is lost.
+		case timesOut, unconfirmed: // It is the reply, or a signal, that is lost.
 		}
 		return nil
 	}))
