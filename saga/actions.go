@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
 )
 
@@ -92,17 +93,61 @@ func (i Info) StuckStep(name string) (ActiveStep, error) {
 
 // Terminate ends a saga, and its children, where they stand: nothing more is done or undone,
 // though commands and calls under way may still take effect. An engine then runs its Finally.
-// A saga that the engines cannot take ends at once, alone and without that.
+// A saga that the engines cannot take ends at once, without that.
 func (c *Client) Terminate(ctx context.Context, id, note string) error {
 	return c.act(ctx, "terminate", id, func(tx pgx.Tx) error {
 		if strings.TrimSpace(note) == "" {
 			return errNoNote
 		}
-		message := flow.Message{Subject: flow.Terminate, By: c.by, Detail: clean(note)}
-		if err := c.postAudited(ctx, tx, "terminate saga", id, message); err != nil {
-			return err
-		}
-		log, _ := json.Marshal([]flow.Entry{{Event: flow.Stopped, By: message.By, Detail: message.Detail}}) // It is all text.
-		return store.Exec(ctx, tx, c.db.Schema, store.EndAbandonedSaga(id, string(log)))
+		return c.terminate(ctx, tx, id, flow.Message{Subject: flow.Terminate, By: c.by, Detail: clean(note)})
 	})
+}
+
+func (c *Client) terminate(ctx context.Context, tx pgx.Tx, id string, order flow.Message) error {
+	if err := c.postAudited(ctx, tx, "terminate saga", id, order); err != nil {
+		return err
+	}
+	log, _ := json.Marshal([]flow.Entry{{Event: flow.Stopped, By: order.By, Detail: order.Detail}}) // It is all text.
+	if ended, err := store.EndAbandonedSaga(ctx, tx, c.db.Schema, id, string(log)); !ended {
+		return err
+	}
+	// No engine will pass this on to the saga's children, or tell its parent.
+	progress, err := c.lockedProgress(ctx, tx, id)
+	for f := range progress.All() {
+		if f.Child != "" && f.Phase != flow.Over && err == nil {
+			if err = c.terminate(ctx, tx, f.Child, order); errors.Is(err, ErrFinished) || errors.Is(err, ErrNotFound) {
+				err = nil
+			}
+		}
+	}
+	if err != nil || progress.Parent == nil {
+		return err
+	}
+	return c.tellParent(ctx, tx, *progress.Parent, id)
+}
+
+// tellParent answers what the parent's own progress says that it awaits, which the child may never have seen.
+func (c *Client) tellParent(ctx context.Context, tx pgx.Tx, parent flow.Parent, child string) error {
+	progress, err := c.lockedProgress(ctx, tx, parent.ID)
+	for f := range progress.All() {
+		if f.Child == child && f.Command != "" {
+			parent.Command, parent.Undoing = f.Command, f.Undoing
+			ended := flow.Saga{Progress: flow.Progress{Parent: &parent, Ended: flow.Terminated}}
+			_, err = engine.Envelope(parent.ID, parent.Instance, ended.Outcome(nil)).Post(ctx, tx, c.db.Schema)
+		}
+	}
+	return err
+}
+
+// lockedProgress locks a saga. It returns no progress for one that is gone or damaged.
+func (c *Client) lockedProgress(ctx context.Context, tx pgx.Tx, id string) (progress flow.Progress, err error) {
+	if err := store.Exec(ctx, tx, c.db.Schema, store.HoldSaga(id)); err != nil {
+		return progress, err
+	}
+	stored, _, err := store.GetSaga(ctx, tx, c.db.Schema, id)
+	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+		return progress, err
+	}
+	progress, _ = engine.DecodeProgress(stored.Progress, stored.Branches)
+	return progress, nil
 }

@@ -183,3 +183,16 @@ func TestSagaThatNoEngineCanTakeIsTerminatedAtOnce(t *testing.T) {
 	}
 	equal(t, must(e.InFlight(t.Context())), nil)
 }
+
+func TestBlockedSagaThatIsTerminatedTellsItsParentAndItsChildren(t *testing.T) {
+	t.Parallel()
+	r := runner(t, step("a"), child("middle", child("inner", waiting("wait"))))
+	r.Start("1", job{})
+	exec(t, r.Pool, `UPDATE sagas SET problem = 'unreadable' WHERE id = '1/middle'`)
+	ok(t, r.Client.Terminate(t.Context(), "1/middle", "gone"))
+	equal(t, must(r.Client.Get(t.Context(), "1/middle")).Status, saga.Terminated)
+	r.Settle()
+	equal(t, r.Get("1").Cause.String(), "middle refused: terminated")
+	equal(t, must(r.Client.Get(t.Context(), "1/middle/inner")).Status, saga.Terminated)
+	wantEffects(t, r.Pool, "1", "a", "-a")
+}

@@ -143,6 +143,7 @@ func TestReplicasLeaveAloneWhatTheyDoNotKnow(t *testing.T) {
 			wantEffects(t, db.Pool, "old", "a", "-a")
 			wantEffects(t, db.Pool, "new")
 
+			awaitCount(t, db, 1, `saga_engines`)
 			skip(t, db, "2 minutes")
 			equal(t, must(client.InFlight(t.Context())), []saga.Count{{Definition: name, Running: 1, Overdue: 1, Blocked: 1}})
 			running(t, db, v2)

@@ -166,15 +166,18 @@ func PostDurably(ctx context.Context, db Runner, m SagaMessage) (refusal Refusal
 	return refusal, err
 }
 
-// EndAbandonedSaga terminates a saga that no engine is going to take, with log as its
-// last history. Its inbox stays, so that an engine that ever does also finds it terminated.
-func EndAbandonedSaga(id, log string) pg.Statement {
-	return pg.Exec(`WITH ended AS (
+// EndAbandonedSaga terminates a saga if no engine is going to take it, with log as its last
+// history. Its inbox stays, so that an engine that ever does also finds it terminated.
+func EndAbandonedSaga(ctx context.Context, q Querier, schema pg.Schema, id, log string) (ended bool, err error) {
+	const sql = `WITH ended AS (
 			UPDATE inorder.sagas s SET status = 'terminated', finished_at = inorder.saga_now(), revision = revision + 1,
 				due_at = NULL, stalled_at = NULL, problem = NULL
-			WHERE id = $1::text AND (problem IS NOT NULL OR `+sagaUnknownSQL+` OR `+sagaOverdueSQL+` AND NOT `+anyEngineSQL+`)
-			RETURNING id, revision, finished_at)
-		INSERT INTO inorder.saga_history (saga, revision, at, entries) SELECT *, $2::text FROM ended`, id, log)
+			WHERE id = $1::text AND (problem IS NOT NULL OR ` + sagaUnknownSQL + ` OR ` + sagaOverdueSQL + ` AND NOT ` + anyEngineSQL + `)
+			RETURNING id, revision, finished_at
+		), logged AS (INSERT INTO inorder.saga_history (saga, revision, at, entries) SELECT *, $2::text FROM ended)
+		SELECT EXISTS (SELECT FROM ended)`
+	err = q.QueryRow(ctx, schema.SQL(sql), id, log).Scan(&ended)
+	return ended, schema.Explain(err)
 }
 
 // SweepSagas deletes up to limit sagas that finished longer ago than the policy keeps them.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,7 +28,9 @@ func (p *Plan) Stored() store.SagaDefinition {
 // Check returns an [ErrChanged] if an unfinished saga has the name of one of
 // the engine's plans, and the steps of none.
 func (e *Engine) Check(ctx context.Context) (misfit error) {
-	err := e.Pool.Run(ctx, store.ShapesInFlight(func(id string, started store.SagaDefinition) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	err := e.db.Run(ctx, store.ShapesInFlight(func(id string, started store.SagaDefinition) error {
 		i := slices.IndexFunc(e.plans, func(p *Plan) bool { return p.Name == started.Name })
 		if i < 0 || e.planOf(started.Name, started.Shape) != nil {
 			return nil
@@ -115,10 +118,7 @@ func (e *Engine) register(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	retention := policy.SagaRetention.String()
-	if policy.SagaRetention == 0 || policy.SagaRetention == store.Forever {
-		retention = "for ever"
-	}
+	retention := cmp.Or(map[time.Duration]string{0: "undecided", store.Forever: "forever"}[policy.SagaRetention], policy.SagaRetention.String())
 	e.Logger.InfoContext(ctx, "saga engine started", "definitions", names, "workers", e.Pool.Size(), "reply_topic", e.ReplyTopic, "retention", retention)
 	return e.reportAlive(ctx)
 }

@@ -20,10 +20,8 @@ type Plan struct {
 	// Code holds the author's functions, by step name.
 	Code map[string]Code
 	Types
-	// Outline has a line for each step, with all that must not change under a
-	// saga in flight. Shape is its hash.
-	Outline string
-	Shape   int64
+	// Shape is a hash of all that must not change under a saga in flight.
+	Shape int64
 }
 
 // Code is the author's functions for one step.
@@ -79,8 +77,7 @@ func (m *MalformedError) Error() string { return m.Err.Error() }
 // NewPlan returns the plan of steps, which must be valid.
 func NewPlan(name string, steps []*flow.Step, code map[string]Code, types Types) *Plan {
 	p := &Plan{Name: name, Steps: steps, Code: code, Types: types}
-	p.Outline = strings.Join(flow.Lines(steps), "\n")
-	hash := sha256.Sum256([]byte(p.Outline))
+	hash := sha256.Sum256([]byte(strings.Join(flow.Lines(steps), "\n")))
 	p.Shape = int64(binary.BigEndian.Uint64(hash[:]) >> 1)
 	return p
 }

@@ -90,11 +90,11 @@ func (w *worker) work(ctx context.Context) (found, drained bool, err error) {
 	if err != nil {
 		return false, false, err
 	}
-	return w.turns(ctx, tx, r, w.stop)
+	return w.turns(ctx, w.stop, tx, r)
 }
 
 // turns goes on from a transaction that has run r's opening, and ends it.
-func (w *worker) turns(ctx context.Context, tx *usertx.Tx, r *row, stop context.Context) (found, drained bool, err error) {
+func (w *worker) turns(ctx, stop context.Context, tx *usertx.Tx, r *row) (found, drained bool, err error) {
 	for tx != nil {
 		plan := w.planOf(r.Definition, r.Shape)
 		if plan == nil || stop.Err() != nil {
@@ -125,7 +125,7 @@ func (w *worker) salvage(ctx context.Context, broken *turn, cause error) error {
 			if r.Revision == a.revision {
 				stop = ctx // Counting the failure is work in hand.
 			}
-			_, _, err = w.turns(ctx, tx, r, stop)
+			_, _, err = w.turns(ctx, stop, tx, r)
 		} else if errors.Is(a.err, context.DeadlineExceeded) {
 			return err // Another replica may be hanging in it now. It is counted when this one next has the saga.
 		}
