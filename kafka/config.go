@@ -29,7 +29,8 @@ import (
 // ErrClosed is the error of a publisher or subscriber that was closed.
 var ErrClosed = errors.New("kafka: closed")
 
-var ended, _ = context.WithDeadline(context.Background(), time.Time{}) //nolint:govet // It has no timer to stop.
+// ended is a context that has ended.
+var ended, _ = context.WithDeadline(context.Background(), time.Time{})
 
 // Config configures a [Publisher] or a [Subscriber]. Only Brokers is required.
 type Config struct {

@@ -80,12 +80,10 @@ func (p *Publisher) resend(topic string, group []*kgo.Record) {
 			if !alone && isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge) && size/2 < p.limit(topic) {
 				p.setLimit(topic, size/2) // A batch among these was past the topic's limit, so this is above half of it.
 			}
-			leader, _, _ := p.careful.PartitionLeader(topic, result.Record.Partition)
 			switch fault := isAny(err, faults...); {
 			case !alone && (fault || err != nil && size > p.limit(topic)):
 				group = append(group, result.Record)
-			case fault || alone && errors.Is(err, kgo.ErrRecordRetries) && // A broker cuts the connection on a request past its limit.
-				size > cmp.Or(number(p.ctx, kadm.NewClient(p.careful).DescribeBrokerConfigs, leader, "socket.request.max.bytes"), size):
+			case fault || alone && errors.Is(err, kgo.ErrRecordRetries) && p.pastRequestLimit(result.Record, size):
 				r.finish(fmt.Errorf("%w: topic %s: a record of about %d bytes: %w", publish.ErrRefused, topic, size, err))
 			default:
 				r.finish(p.explain(topic, err))
@@ -97,25 +95,31 @@ func (p *Publisher) resend(topic string, group []*kgo.Record) {
 	}
 }
 
-// sizeOf is at least the size of a batch of records.
-func sizeOf(records []*kgo.Record) (size int) {
+// pastRequestLimit asks whether a record is why its broker cuts connections, which looks like an outage.
+func (p *Publisher) pastRequestLimit(r *kgo.Record, size int) bool {
+	leader, _, _ := p.careful.PartitionLeader(r.Topic, r.Partition)
+	limit := number(p.ctx, kadm.NewClient(p.careful).DescribeBrokerConfigs, leader, "socket.request.max.bytes")
+	return limit > 0 && int64(size) > limit
+}
+
+// sizeOf is about the size of a batch of records.
+func sizeOf(records []*kgo.Record) int {
+	size := 100
 	for _, r := range records {
-		size += 100 + len(r.Key) + len(r.Value)
+		size += 20 + len(r.Key) + len(r.Value)
 		for _, h := range r.Headers {
-			size += 6 + len(h.Key) + len(h.Value)
+			size += 4 + len(h.Key) + len(h.Value)
 		}
 	}
 	return size
 }
 
 // number returns a broker's or a topic's setting, or zero if it is not told.
-func number[T any](ctx context.Context, describe func(context.Context, ...T) (kadm.ResourceConfigs, error), of T, name string) (n int) {
-	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
-	defer cancel()
+func number[T any](ctx context.Context, describe func(context.Context, ...T) (kadm.ResourceConfigs, error), of T, name string) (n int64) {
 	resources, _ := describe(ctx, of)
 	for _, resource := range resources {
 		if i := slices.IndexFunc(resource.Configs, func(c kadm.Config) bool { return c.Key == name }); i >= 0 {
-			n, _ = strconv.Atoi(resource.Configs[i].MaybeValue())
+			n, _ = strconv.ParseInt(resource.Configs[i].MaybeValue(), 10, 64)
 		}
 	}
 	return n
@@ -134,10 +138,11 @@ func (p *Publisher) setLimit(topic string, bytes int) {
 	if p.limits[topic] = max(bytes, 1<<10); bytes < maxRequest {
 		time.AfterFunc(relearnAfter, func() { p.setLimit(topic, maxRequest) })
 	}
-	limits, request := maps.Clone(p.limits), min(int32(p.limits[anyTopic]), p.careful.OptValue(kgo.BrokerMaxWriteBytes).(int32)) //nolint:gosec // Small.
+	limits, request := maps.Clone(p.limits), min(int32(p.limits[anyTopic]), p.careful.OptValue(kgo.BrokerMaxWriteBytes).(int32))
 	batch := min(request, p.careful.OptValue(kgo.ProducerBatchMaxBytes).(int32))
-	if old := p.client.Swap(p.newClient(kgo.UnknownTopicRetries(0), kgo.BrokerMaxWriteBytes(request),
-		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return min(batch, cmp.Or(int32(limits[topic]), batch)) }))); old != nil { //nolint:gosec // Small.
+	client := p.newClient(kgo.UnknownTopicRetries(0), kgo.BrokerMaxWriteBytes(request),
+		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 { return min(batch, cmp.Or(int32(limits[topic]), batch)) }))
+	if old := p.client.Swap(client); old != nil {
 		time.AfterFunc(silentAfter, old.Close)
 	}
 }
@@ -181,7 +186,8 @@ func (p *Publisher) suspend(topicOrBroker any, o outage, probe func(*kgo.Client)
 	if _, probing := p.outages.Swap(topicOrBroker, o); !probing {
 		go func() {
 			defer p.outages.Delete(topicOrBroker)
-			for since := time.Now(); probe(p.client.Load()) != nil && time.Since(since) < time.Minute && retry.Sleep(p.ctx, time.Second/2); {
+			for since := time.Now(); p.ctx.Err() == nil && time.Since(since) < time.Minute && probe(p.client.Load()) != nil; {
+				retry.Sleep(p.ctx, time.Second/2)
 			}
 		}()
 	}
@@ -193,6 +199,7 @@ type hooks struct {
 	timers, cut sync.Map // By broker: for the request that is out, and if the last was cut.
 }
 
+// OnBrokerConnect leaves a request that is out to have its own answer.
 func (h *hooks) OnBrokerConnect(at kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if _, asked := h.timers.Load(at.NodeID); err != nil && !asked && at.NodeID >= 0 && !isAny(err, context.Canceled, kgo.ErrClientClosed) {
 		h.suspend(at.NodeID, time.Time{}, err)

@@ -18,6 +18,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
 
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/kafka"
@@ -25,7 +26,10 @@ import (
 	"github.com/inorder/inorder/publish"
 )
 
-func TestMain(m *testing.M) { testharness.Main(m) }
+func TestMain(m *testing.M) {
+	// The suite's reconnect test never closes the channel that this reads.
+	testharness.Main(m, goleak.IgnoreTopFunction("github.com/ThreeDotsLabs/watermill/pubsub/tests.TestReconnect.func2"))
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()

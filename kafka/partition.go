@@ -25,7 +25,7 @@ type partition struct {
 	reading, owned context.Context // Messages live a little longer, so that a rebalance does not abort work that is nearly done.
 	stop           context.CancelFunc
 	delivering     sync.WaitGroup
-	only           map[string][]int32
+	only           map[string][]int32 // This partition, as the client names it.
 	fetches        chan []*kgo.Record
 	awaited, acked atomic.Pointer[kgo.Record]
 
@@ -50,7 +50,11 @@ func (p *partition) start(ctx context.Context) {
 	p.reading, p.stop = context.WithCancel(owned)
 	context.AfterFunc(p.reading, func() { retry.Sleep(owned, 2*time.Second); disown() })
 	p.owned, p.only, p.fetches = owned, map[string][]int32{p.topic: {p.at.Partition}}, make(chan []*kgo.Record, 64)
-	slots := min(cmp.Or(p.config.MaxInFlight, map[bool]int{true: 1, false: 1000}[p.positions == nil]), 1<<16)
+	slots := min(cmp.Or(p.config.MaxInFlight, 1), 1<<16)
+	if p.config.MaxInFlight == 0 && p.positions != nil {
+		slots = 1000
+	}
+	// A message weighs at least its share of the bytes, so one semaphore keeps both limits.
 	room, window := semaphore.NewWeighted(maxInFlightBytes), make(chan *delivery, slots)
 	weight := func(r *kgo.Record) int64 {
 		return int64(min(max(len(r.Value), maxInFlightBytes/slots), maxInFlightBytes))
@@ -136,7 +140,7 @@ func (p *partition) await(d *delivery) bool {
 		case <-d.msg.Nacked():
 		case <-d.Done():
 		}
-		if d.cancel(); !d.msg.Nack() { // It was acked, perhaps just before a Close.
+		if d.cancel(); !d.msg.Nack() { // Nack fails if it was acked, perhaps just before a Close.
 			return true
 		} else if !retry.Sleep(p.reading, retry.Delay(nacks, 50*time.Millisecond, time.Second)) {
 			return false
@@ -148,7 +152,8 @@ func (p *partition) await(d *delivery) bool {
 
 // Value answers watermill-kafka's MessagePartitionFromCtx and its siblings, whose keys it does not export.
 func (d *delivery) Value(key any) any {
-	if k := reflect.ValueOf(key); k.CanInt() && k.Int() >= 1 && k.Int() <= 4 && k.Type().PkgPath() == "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka" {
+	const stock = "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka" // To import it would link sarama.
+	if k := reflect.ValueOf(key); k.CanInt() && k.Int() >= 1 && k.Int() <= 4 && k.Type().PkgPath() == stock {
 		return [...]any{d.record.Partition, d.record.Offset, d.record.Timestamp, d.record.Key}[k.Int()-1]
 	}
 	return d.Context.Value(key)

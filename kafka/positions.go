@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -45,61 +46,67 @@ func (m *member) list(ctx context.Context, ask func(context.Context, ...string) 
 
 // locate fills in where to read each gained partition, and starts to deliver them until stay ends.
 func (m *member) locate(ctx, stay context.Context, gained map[int32]kgo.Offset) error {
-	admin, ids := kadm.NewClient(m.client), slices.Sorted(maps.Keys(gained))
-	topics, topicErr := admin.ListTopics(ctx, m.topic)
-	committed, err := admin.FetchOffsets(ctx, m.group)
+	ids := slices.Sorted(maps.Keys(gained))
+	topics, err := m.admin.ListTopics(ctx, m.topic)
 	starts := slices.Repeat([]subscribe.Start{{From: subscribe.Group}}, len(ids))
-	if err = cmp.Or(topicErr, topics.Error(), err, committed.Error()); err == nil && m.positions != nil {
+	if err = cmp.Or(err, topics.Error()); err == nil && m.positions != nil {
 		starts, err = m.positions.Load(ctx, ids, len(topics[m.topic].Partitions))
 	}
-	if err != nil {
+	committed, groupErr := m.admin.FetchOffsets(ctx, m.group)
+	if err := cmp.Or(err, groupErr, committed.Error()); err != nil {
 		return err
 	}
-	oldest, ends := m.list(ctx, admin.ListStartOffsets), m.list(ctx, admin.ListEndOffsets)
-	var located []*partition
-	for i, start := range starts {
-		id, at := ids[i], start.Position
-		first, end := oldest[id], ends[id]
-		known := !first.at.IsZero() && !end.at.IsZero() // If not, the client checks a position when the leader is back.
-		if c, ok := committed.Lookup(m.topic, id); start.From == subscribe.Group && ok && c.At >= 0 && (m.positions == nil || c.Metadata != copyMark) {
-			at = subscribe.Position{Offset: c.At, LeaderEpoch: c.LeaderEpoch}
-		} else if start.From != subscribe.Stored {
-			from := first
-			if start.From == subscribe.Time {
-				from = m.list(ctx, func(ctx context.Context, topic ...string) (kadm.ListedOffsets, error) {
-					return admin.ListOffsetsAfterMilli(ctx, start.Time.UnixMilli(), topic...)
-				})[id]
-			}
-			if at = (subscribe.Position{Offset: min(from.offset, end.offset), LeaderEpoch: -1}); !known || from.at.IsZero() {
+	oldest, ends := m.list(ctx, m.admin.ListStartOffsets), m.list(ctx, m.admin.ListEndOffsets)
+	for i, id := range ids {
+		start, from := starts[i], oldest[id]
+		offset, found := committed.Lookup(m.topic, id)
+		switch {
+		case start.From == subscribe.Stored:
+		case start.From == subscribe.Group && found && offset.At >= 0 && (m.positions == nil || offset.Metadata != copyMark):
+			start.Position = subscribe.Position{Offset: offset.At, LeaderEpoch: offset.LeaderEpoch}
+		case start.From == subscribe.Time:
+			from = m.list(ctx, func(ctx context.Context, topic ...string) (kadm.ListedOffsets, error) {
+				return m.admin.ListOffsetsAfterMilli(ctx, start.Time.UnixMilli(), topic...)
+			})[id]
+			fallthrough
+		default:
+			if from.at.IsZero() || ends[id].at.IsZero() {
 				return fmt.Errorf("partition %d does not tell its offsets", id)
 			}
+			// With no record that late the answer is the end, perhaps past some that have arrived since.
+			start.Position = subscribe.Position{Offset: min(from.offset, ends[id].offset), LeaderEpoch: -1}
 		}
-
-		p := &partition{member: m, end: end, goal: end, at: subscribe.Position{Partition: id, Offset: at.Offset, LeaderEpoch: at.LeaderEpoch}}
-		if topic := topics[m.topic].ID; topic != (kadm.TopicID{}) {
-			p.at.TopicID = topic.String()
-		}
-		var epochs kadm.OffsetsForLeaderEpochs
-		if known && at.LeaderEpoch >= 0 {
-			epochs, _ = admin.OffsetForLeaderEpoch(ctx, kadm.OffsetForLeaderEpochRequest{m.topic: {id: at.LeaderEpoch}})
-		}
-		switch epoch, told := epochs[m.topic][id]; {
-		case at.TopicID != "" && p.at.TopicID != "" && at.TopicID != p.at.TopicID:
-			p.lose(subscribe.Recreated, first.offset)
-		case told && epoch.Err == nil && epoch.EndOffset >= 0 && epoch.EndOffset < at.Offset:
-			p.lose(subscribe.Truncated, max(epoch.EndOffset, first.offset))
-		case known && at.Offset > end.offset: // Nobody knows where the logs part.
-			p.lose(subscribe.Truncated, first.offset)
-		case at.Offset < first.offset:
-			p.lose(subscribe.Expired, first.offset)
-		}
-		located = append(located, p)
+		starts[i].Position, starts[i].Partition = start.Position, id
 	}
-	for _, p := range located {
-		gained[p.at.Partition] = kgo.NoResetOffset().At(p.at.Offset).WithEpoch(p.at.LeaderEpoch)
+	for _, start := range starts {
+		p := &partition{member: m, at: start.Position, end: ends[start.Partition], goal: ends[start.Partition]}
+		p.check(ctx, topics[m.topic].ID, oldest[start.Partition].offset)
+		gained[start.Partition] = kgo.NoResetOffset().At(p.at.Offset).WithEpoch(p.at.LeaderEpoch)
 		p.start(stay)
 	}
 	return nil
+}
+
+// check moves a position that no longer means what it meant. If the leader is away, the client checks when it is back.
+func (p *partition) check(ctx context.Context, topic kadm.TopicID, oldest int64) {
+	earlier, answers := p.at.TopicID, !p.end.at.IsZero()
+	if p.at.TopicID = ""; topic != (kadm.TopicID{}) {
+		p.at.TopicID = topic.String()
+	}
+	var epochs kadm.OffsetsForLeaderEpochs
+	if answers && p.at.LeaderEpoch >= 0 {
+		epochs, _ = p.admin.OffsetForLeaderEpoch(ctx, kadm.OffsetForLeaderEpochRequest{p.topic: {p.at.Partition: p.at.LeaderEpoch}})
+	}
+	switch epoch, told := epochs[p.topic][p.at.Partition]; {
+	case earlier != "" && p.at.TopicID != "" && earlier != p.at.TopicID:
+		p.lose(subscribe.Recreated, oldest)
+	case told && epoch.Err == nil && epoch.EndOffset >= 0 && epoch.EndOffset < p.at.Offset:
+		p.lose(subscribe.Truncated, max(epoch.EndOffset, oldest))
+	case answers && p.at.Offset > p.end.offset: // Nobody knows where the logs part.
+		p.lose(subscribe.Truncated, oldest)
+	case p.at.Offset < oldest:
+		p.lose(subscribe.Expired, oldest)
+	}
 }
 
 func (p *partition) lose(cause subscribe.LossCause, to int64) {
@@ -110,18 +117,12 @@ func (p *partition) lose(cause subscribe.LossCause, to int64) {
 }
 
 func (m *member) keepSaving(ctx context.Context) {
-	for round, admin := 0, kadm.NewClient(m.client); retry.Sleep(ctx, time.Second); round++ {
-		ends := m.list(ctx, admin.ListCommittedOffsets)
-		if m.config.InstanceID != "" && round%5 == 0 && len(ends) > 0 { // Its return is no rebalance, though partitions were added meanwhile.
-			groups, _ := admin.DescribeGroups(ctx, m.group)
-			if group := groups[m.group]; group.State == "Stable" && len(group.AssignedPartitions()[m.topic]) < len(ends) {
-				m.client.ForceRebalance()
-			}
+	for round := 0; retry.Sleep(ctx, time.Second); round++ {
+		ends := m.list(ctx, m.admin.ListCommittedOffsets)
+		if round%5 == 0 && len(ends) > 0 {
+			m.review(ctx, len(ends))
 		}
 		m.saving.Lock()
-		if round%15 == 0 {
-			m.retention = time.Duration(min(max(number(ctx, admin.DescribeTopicConfigs, m.topic, "retention.ms"), 0), 1<<43)) * time.Millisecond
-		}
 		var held []*partition
 		for id, p := range m.held.Range {
 			p := p.(*partition)
@@ -129,6 +130,22 @@ func (m *member) keepSaving(ctx context.Context) {
 		}
 		m.save(ctx, held)
 		m.saving.Unlock()
+	}
+}
+
+// review reads the topic's retention. It also looks for partitions that nobody has:
+// a static member's return is no rebalance, though some were added while it was away.
+func (m *member) review(ctx context.Context, partitions int) {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	if m.positions != nil {
+		m.retentionMillis.Store(min(max(number(ctx, m.admin.DescribeTopicConfigs, m.topic, "retention.ms"), 0), math.MaxInt64/int64(time.Millisecond)))
+	}
+	if m.config.InstanceID != "" {
+		groups, _ := m.admin.DescribeGroups(ctx, m.group)
+		if group := groups[m.group]; group.State == "Stable" && len(group.AssignedPartitions()[m.topic]) < partitions {
+			m.client.ForceRebalance()
+		}
 	}
 }
 
@@ -170,14 +187,22 @@ func (m *member) save(ctx context.Context, partitions []*partition) {
 			p.losses = nil
 		}
 	}
-	m.client.CommitOffsetsSync(kgo.PreCommitFnContext(limited, func(commit *kmsg.OffsetCommitRequest) error {
-		for i := 0; m.positions != nil && len(commit.Topics) > 0 && i < len(commit.Topics[0].Partitions); i++ {
-			commit.Topics[0].Partitions[i].Metadata = new(copyMark)
+	if m.positions != nil {
+		limited = kgo.PreCommitFnContext(limited, markAsCopy)
+	}
+	m.client.CommitOffsetsSync(limited, map[string]map[int32]kgo.EpochOffset{m.topic: offsets},
+		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, _ *kmsg.OffsetCommitResponse, err error) {
+			m.warn(ctx, err)
+		})
+}
+
+func markAsCopy(commit *kmsg.OffsetCommitRequest) error {
+	for _, topic := range commit.Topics {
+		for i := range topic.Partitions {
+			topic.Partitions[i].Metadata = new(copyMark)
 		}
-		return nil
-	}), map[string]map[int32]kgo.EpochOffset{m.topic: offsets}, func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, _ *kmsg.OffsetCommitResponse, err error) {
-		m.warn(ctx, err)
-	})
+	}
+	return nil
 }
 
 // update brings the position up to date. It reports false until it is known how far behind that is.
@@ -194,7 +219,7 @@ func (p *partition) update() bool {
 	if r := p.awaited.Load(); r != nil && through.IsZero() { // Only for a backlog from before our time do we trust a producer's clock.
 		through = r.Timestamp
 	}
-	p.at.End, p.at.EndAge, p.at.Retention = p.end.offset, time.Since(p.end.at), p.retention
+	p.at.End, p.at.EndAge, p.at.Retention = p.end.offset, time.Since(p.end.at), time.Duration(p.retentionMillis.Load())*time.Millisecond
 	p.at.Behind = max(time.Since(through), p.at.EndAge)
 	return !through.IsZero()
 }

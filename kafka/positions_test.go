@@ -102,8 +102,8 @@ func (p *positions) from(t *testing.T, config kafka.Config, topic string) (_ <-c
 	messages, err := newSubscriber(t, config, topic).SubscribeFrom(ctx, topic, p)
 	must(t, err)
 	return messages, func() {
-		for cancel(); receive(t, messages) != nil; {
-		}
+		cancel()
+		testharness.Eventually(t, "the channel to close", func() bool { return receive(t, messages) == nil })
 	}
 }
 

@@ -73,7 +73,7 @@ func (p *Publisher) partitioner(topic string) func(*kgo.Record, int) int {
 		if wire.Key != nil {
 			partition = byKey.Partition(wire, partitions)
 		}
-		leader, _, _ := p.client.Load().PartitionLeader(topic, int32(partition)) //nolint:gosec // Kafka counts them in 32 bits.
+		leader, _, _ := p.client.Load().PartitionLeader(topic, int32(partition))
 		if r.leader.Store(leader); p.shed(r, leader) {
 			return -1
 		}
@@ -115,7 +115,7 @@ func (p *Publisher) Send(ctx context.Context, events []publish.Record, report fu
 	c.Context, c.end = context.WithCancel(ctx)
 	c.unreported.Store(int64(len(events)))
 	records, settle := make([]record, len(events)), p.settle
-	enc := encoder{make([]byte, 0, 160*len(events)), make([]kgo.RecordHeader, 0, 8*len(events))}
+	enc := encoder{make([]byte, 0, 200*len(events)), make([]kgo.RecordHeader, 0, 8*len(events))}
 	for i, e := range events {
 		r := &records[i]
 		r.call, r.index, r.wire = c, i, kgo.Record{Topic: e.Topic, Timestamp: c.sentAt, Context: r}
@@ -136,7 +136,7 @@ func (p *Publisher) watch(c *call, records []record) {
 	defer c.end()
 	for waiting := len(records) > 0; waiting; {
 		waiting = retry.Sleep(c, 250*time.Millisecond)
-		for i := range records {
+		for i := 0; i < len(records) && c.unreported.Load() > 0; i++ {
 			if r := &records[i]; !waiting {
 				r.finish(c.Err())
 			} else {
@@ -153,7 +153,8 @@ func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	for _, msg := range messages {
 		e, err := outbox.FromMessage(msg)
 		if err != nil {
-			e = outbox.Event{ID: msg.UUID, Payload: msg.Payload, Headers: msg.Metadata, Aggregate: outbox.Aggregate{ID: msg.Metadata[outbox.HeaderAggregateID]}}
+			e = outbox.Event{ID: msg.UUID, Payload: msg.Payload, Headers: msg.Metadata}
+			e.Aggregate.ID = msg.Metadata[outbox.HeaderAggregateID]
 		}
 		p.Send(context.Background(), []publish.Record{{Topic: topic, Event: &e}}, func(_ int, err error) { fate <- err })
 		if err := <-fate; err != nil {

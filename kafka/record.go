@@ -61,7 +61,7 @@ func (enc *encoder) header(name, value string) bool {
 	return true
 }
 
-// CloudEvents, if Source is set, makes each event's record a CloudEvent 1.0 in binary mode, by adding headers.
+// CloudEvents makes each event's record a CloudEvent 1.0 in binary mode, by adding headers. The zero value adds none.
 type CloudEvents struct {
 	Source      string // A URI reference that names the producer, such as "/shop/orders".
 	ContentType string // Describes the payloads of events that have no content-type header.

@@ -55,7 +55,9 @@ func TestATopicsLimitIsLearnedOnce(t *testing.T) {
 	const limit = 20_000
 	cluster := testharness.FakeKafka(t)
 	topic, p := cluster.Topic(t, 1, map[string]string{"max.message.bytes": "20000"}), newPublisher(t, configFor(cluster.Brokers()))
-	confirm(t, p, records(topic, 2000, 256))
+	for range 2 { // The first may leave it just above the limit.
+		confirm(t, p, records(topic, 2000, 256))
+	}
 
 	oversized := cluster.Fake.Fault(kfake.Fault{Keys: produce, Count: -1, Observe: true, When: func(r kmsg.Request) bool {
 		return len(r.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records) > limit

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -72,7 +73,7 @@ func (s *Subscriber) SubscribeFrom(ctx context.Context, topic string, positions 
 // Close saves what was acked, leaves the group and closes the channels. It waits a few seconds for brokers, and not for handlers.
 func (s *Subscriber) Close() error {
 	s.cancel()
-	s.running.Lock()
+	s.running.Lock() // Once the subscriptions have ended.
 	defer s.running.Unlock()
 	return nil
 }
@@ -85,11 +86,11 @@ type member struct {
 	positions subscribe.Positions // Nil if the group's offsets are all there is.
 	out       chan<- *message.Message
 	client    *kgo.Client
-	held      sync.Map // A *partition by its number.
-	warnedAt  atomic.Int64
+	admin     *kadm.Client
+	held      sync.Map   // A *partition by its number.
+	saving    sync.Mutex // Guards the partitions' positions.
 
-	saving    sync.Mutex // Guards the partitions' positions, and:
-	retention time.Duration
+	retentionMillis, warnedAt atomic.Int64
 }
 
 func (m *member) run(ctx context.Context) {
@@ -104,7 +105,8 @@ func (m *member) run(ctx context.Context) {
 		kgo.BlockRebalanceOnPoll(), kgo.OnPartitionsRevoked(release), kgo.OnPartitionsLost(release),
 		kgo.AdjustFetchOffsetsFn(func(joined context.Context, gained map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 			m.release(connected, slices.Collect(maps.Keys(gained[m.topic]))) // A rebalance may have cut the last call short.
-			for m.warn(joined, m.locate(joined, ctx, gained[m.topic])) && retry.Sleep(joined, time.Second/2) {
+			for joined.Err() == nil && m.warn(joined, m.locate(joined, ctx, gained[m.topic])) {
+				retry.Sleep(joined, time.Second/2)
 			}
 			return gained, joined.Err()
 		}),
@@ -113,13 +115,15 @@ func (m *member) run(ctx context.Context) {
 		options = append(options, kgo.InstanceID(m.config.InstanceID+"."+m.topic))
 	}
 	m.client, _ = m.config.Client(options...) // The settings were checked.
+	m.admin = kadm.NewClient(m.client)
 	m.client.AddConsumeTopics(m.topic)
 	var saver sync.WaitGroup
 	saver.Go(func() { m.keepSaving(ctx) })
 	for ; ctx.Err() == nil; m.client.AllowRebalance() {
 		fetches := m.client.PollFetches(ctx)
 		fetches.EachError(func(_ string, _ int32, err error) {
-			if _, truncated := errors.AsType[*kgo.ErrDataLoss](err); m.warn(ctx, err) && truncated || isAny(err, kerr.OffsetOutOfRange, kerr.UnknownTopicID) {
+			m.warn(ctx, err)
+			if _, truncated := errors.AsType[*kgo.ErrDataLoss](err); truncated || isAny(err, kerr.OffsetOutOfRange, kerr.UnknownTopicID) {
 				leave()
 			}
 		})

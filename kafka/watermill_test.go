@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,7 +26,7 @@ import (
 
 // topicCreator lets Watermill's suite create its topics.
 type topicCreator struct {
-	*kafka.Subscriber
+	message.Subscriber
 	t       *testing.T
 	cluster *testharness.Cluster
 }
@@ -36,6 +38,46 @@ func (c topicCreator) SubscribeInitialize(topic string) error {
 	return nil
 }
 
+// lastWaits holds back the last message of the suite's reconnect test. The suite notes a message as
+// sent only after Publish returns, and compares as soon as the last arrives, which can be sooner.
+type lastWaits struct {
+	*kafka.Publisher
+	*kafka.Subscriber
+	confirmed atomic.Int64
+}
+
+const reconnectMessages = 10_000
+
+func (l *lastWaits) Publish(topic string, messages ...*message.Message) error {
+	err := l.Publisher.Publish(topic, messages...)
+	if err == nil {
+		l.confirmed.Add(1)
+	}
+	return err
+}
+
+func (l *lastWaits) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	in, err := l.Subscriber.Subscribe(ctx, topic)
+	out, seen := make(chan *message.Message), map[string]bool{}
+	go func() {
+		defer close(out)
+		for msg := range in {
+			if seen[msg.UUID] = true; len(seen) == reconnectMessages {
+				for all := false; !all && msg.Context().Err() == nil; time.Sleep(time.Second) {
+					all = l.confirmed.Load() == reconnectMessages
+				}
+			}
+			select {
+			case out <- msg:
+			case <-msg.Context().Done():
+			}
+		}
+	}()
+	return out, err
+}
+
+func (l *lastWaits) Close() error { return errors.Join(l.Publisher.Close(), l.Subscriber.Close()) }
+
 func TestWatermillSuite(t *testing.T) {
 	t.Parallel()
 	for _, inFlight := range []int{1, 64} {
@@ -44,14 +86,20 @@ func TestWatermillSuite(t *testing.T) {
 			run, restarting := rand.Text(), newFaultyKafka(t, 1)
 			inGroup := func(t *testing.T, group string) (message.Publisher, message.Subscriber) {
 				cluster := testharness.Kafka(t)
-				if strings.Contains(t.Name(), "TestReconnect") {
+				reconnects := strings.Contains(t.Name(), "TestReconnect")
+				if reconnects {
 					cluster = restarting.Cluster
 				} else if strings.Contains(t.Name(), "ReceivesOldMessages") {
 					group = rand.Text() // In Kafka a new reader is a new group.
 				}
 				config := configFor(cluster.Brokers())
 				config.MaxInFlight = inFlight
-				return newPublisher(t, config), topicCreator{newSubscriber(t, config, run+group), t, cluster}
+				p, s := newPublisher(t, config), newSubscriber(t, config, run+group)
+				if reconnects {
+					last := &lastWaits{Publisher: p, Subscriber: s}
+					return last, topicCreator{last, t, cluster}
+				}
+				return p, topicCreator{s, t, cluster}
 			}
 			features := tests.Features{
 				ConsumerGroups:                   true,
