@@ -18,6 +18,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/multitracer"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/consumer"
@@ -386,22 +388,38 @@ func TestRouterTakesMiddleware(t *testing.T) {
 	}
 }
 
-func TestCommitWakesTheRelayAndTheEngine(t *testing.T) {
+// looks counts the statements by which a relay and an engine look for work.
+type looks struct {
+	pgx.QueryTracer
+	relay, engine atomic.Int64
+}
+
+func (l *looks) TraceBatchStart(ctx context.Context, _ *pgx.Conn, data pgx.TraceBatchStartData) context.Context {
+	for sql, count := range map[string]*atomic.Int64{"pg_current_snapshot": &l.relay, "saga_lock_due": &l.engine} {
+		if slices.ContainsFunc(data.Batch.QueuedQueries, func(q *pgx.QueuedQuery) bool { return strings.Contains(q.SQL, sql) }) {
+			count.Add(1)
+		}
+	}
+	return ctx
+}
+
+func (*looks) TraceBatchQuery(context.Context, *pgx.Conn, pgx.TraceBatchQueryData) {}
+func (*looks) TraceBatchEnd(context.Context, *pgx.Conn, pgx.TraceBatchEndData)     {}
+
+func TestEachCommitWakesTheRelayAndTheEngine(t *testing.T) {
 	t.Parallel()
-	db := inordertest.NewDB(t)
-	config, broker := inMemory(t, db)
+	db, seen := *inordertest.NewDB(t), &looks{QueryTracer: multitracer.New()}
+	db.Pool = newPool(t, &db, func(c *pgxpool.Config) { c.ConnConfig.Tracer = seen })
+	config, _ := inMemory(t, &db)
 	config.Relay.IdlePoll, config.Sagas.PollInterval = time.Hour, time.Hour
-	app := newService(t, db, config)
-	var stepped atomic.Bool
-	step := saga.Define("step", saga.Local[int]{Name: "step", Do: func(context.Context, *saga.Tx, *int) error { stepped.Store(true); return nil }})
-	app.Sagas(step)
+	app := newService(t, &db, config)
+	app.Sagas(saga.Define("nap", saga.Wait[int]{Name: "nap", Sleep: time.Hour}))
 	start(t, app)
-	must(t, app.Tx(t.Context(), func(tx *inorder.Tx) error {
-		_, err := step.Start(t.Context(), tx, tx.Sagas(), "1", 0)
-		time.Sleep(2 * time.Second) // Whoever was woken by the start has looked in vain by now.
-		return errors.Join(err, Noted.Emit(tx, "a", ""))
-	}))
-	testharness.Eventually(t, "the step and the event", func() bool { return stepped.Load() && len(broker.Events()) == 1 })
+	// Left alone, the relay looks about twice a second, and the engine ever more rarely.
+	testharness.Eventually(t, "both to look 300 times", func() bool {
+		must(t, app.Tx(t.Context(), func(*inorder.Tx) error { return nil }))
+		return min(seen.relay.Load(), seen.engine.Load()) >= 300
+	})
 }
 
 func TestHandlersParticipantsAndStepsUseTheServicesOutboxAndSagas(t *testing.T) {
