@@ -22,7 +22,9 @@ func TestNoPartsErrorShowsThePasswordOfAMisreadURL(t *testing.T) {
 	ctx := t.Context()
 	config, err := pgxpool.ParseConfig("postgres://me:hunter@tail@127.0.0.1:1/shop")
 	must(t, err)
-	config.ConnConfig.LookupFunc = func(_ context.Context, host string) ([]string, error) { return nil, errors.New("no such host: " + host) }
+	config.ConnConfig.LookupFunc = func(_ context.Context, host string) ([]string, error) {
+		return nil, errors.New("no such host: " + host)
+	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	must(t, err)
 	defer pool.Close()

@@ -74,6 +74,8 @@ func (f securityFlags) sasl() (kafka.SASL, error) {
 	login := kafka.SASL{Mechanism: f.SASL, User: strings.TrimSpace(f.User), Password: strings.TrimRight(string(f.Password), "\r\n")}
 	mechanism, tokenURL := strings.ToUpper(strings.TrimSpace(f.SASL)), strings.TrimSpace(f.TokenURL)
 	switch {
+	case mechanism == "" && login.User+login.Password != "":
+		return login, errors.New("--kafka-user and --kafka-password need --kafka-sasl")
 	case (mechanism == "OAUTHBEARER") != (f.TokenFile+tokenURL != "") || f.TokenFile != "" && tokenURL != "":
 		return login, errors.New("--kafka-sasl OAUTHBEARER goes with one of --kafka-token-file and --kafka-token-url")
 	case f.TokenFile != "":

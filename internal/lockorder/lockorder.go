@@ -22,11 +22,12 @@ func (k Key) compareAggregate(other Key) int {
 func Sort[E any](events []E, key func(E) Key) {
 	slices.SortStableFunc(events, func(a, b E) int { return key(a).compareAggregate(key(b)) })
 	// An event without a version is numbered after those before it, so none may pass it.
-	for start, end := 0, 0; start < len(events); start = max(end, start+1) {
-		first := key(events[start])
-		for end = start; end < len(events) && key(events[end]).Version != 0 && key(events[end]).compareAggregate(first) == 0; {
+	for start := 0; start < len(events); {
+		first, end := key(events[start]), start
+		for end < len(events) && key(events[end]).Version != 0 && key(events[end]).compareAggregate(first) == 0 {
 			end++
 		}
 		slices.SortStableFunc(events[start:end], func(a, b E) int { return cmp.Compare(key(a).Version, key(b).Version) })
+		start = max(end, start+1)
 	}
 }

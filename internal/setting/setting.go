@@ -27,7 +27,7 @@ func Duration(name string, field *time.Duration, def, least time.Duration) error
 
 // unitFor names a unit in which the bare number n reaches least.
 func unitFor(n, least time.Duration) string {
-	if n*time.Second >= least {
+	if float64(n) >= least.Seconds() {
 		return "time.Second"
 	}
 	return "time.Hour"

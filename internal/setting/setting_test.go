@@ -44,7 +44,7 @@ func outcome[T any](value T, err error) string {
 }
 
 func TestANameThatNoTopicCanHaveIsRefused(t *testing.T) {
-	for value, ok := range map[string]bool{"shop.Order-v_2": true, "": false, "order ": false, `"order"`: false, "order*": false, "..": false, "__x": false} {
+	for value, ok := range map[string]bool{"shop.Order-v_2": true, "": false, "my order": false, `"order"`: false, "order*": false, "..": false, "__x": false} {
 		if err := setting.Topic("Topic", value); (err == nil) != ok {
 			t.Errorf("%q: %v", value, err)
 		}
