@@ -25,7 +25,7 @@ ALTER TABLE inorder.epoch ALTER COLUMN token DROP DEFAULT;
 CREATE FUNCTION inorder.grant_to(job text, privileges text, VARIADIC objects text[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    home    regnamespace := (SELECT typnamespace FROM pg_type WHERE oid = pg_typeof(NULL::inorder.events));
+    home    regnamespace := (SELECT typnamespace FROM pg_type WHERE oid = pg_typeof(NULL::inorder.epoch));
     mark    text[] := CASE job
         WHEN 'writer'      THEN '{INSERT,events}'
         WHEN 'relay'       THEN '{UPDATE,positions}'

@@ -55,6 +55,10 @@ func SQL(schema string, from int) (string, error) {
 	if from < 0 || from > Latest() {
 		return "", fmt.Errorf("cannot migrate from version %d: this program knows 0 to %d", from, Latest())
 	}
+	return scriptFor(s, from, Latest()), nil
+}
+
+func scriptFor(s pg.Schema, from, to int) string {
 	var script strings.Builder
 	if from == 0 {
 		// CREATE SCHEMA IF NOT EXISTS needs a privilege even when the schema is there.
@@ -65,11 +69,11 @@ END $$;
 CREATE TABLE %[1]s.inorder_migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());
 `, s.Quoted(), s.Name())
 	}
-	upgrade := from > 0 && from < Latest()
+	upgrade := from > 0 && from < to
 	if upgrade {
-		script.WriteString(s.SQL(strings.Replace(beforeUpgrade, "@names", strings.Join(objectNames(), ","), 1)))
+		script.WriteString(s.SQL(strings.Replace(beforeUpgrade, "@names", strings.Join(objectsIn(names[from:to]), ","), 1)))
 	}
-	for i := from; i < Latest(); i++ {
+	for i := from; i < to; i++ {
 		// The row comes first, so that the migration can set its oldest_program.
 		fmt.Fprintf(&script, "\n-- %s\n\nINSERT INTO %s.inorder_migrations (version) VALUES (%d);\n\n%s",
 			names[i], s.Quoted(), i+1, s.SQL(read(names[i])))
@@ -77,7 +81,7 @@ CREATE TABLE %[1]s.inorder_migrations (version integer PRIMARY KEY, applied_at t
 	if upgrade {
 		script.WriteString(afterUpgrade)
 	}
-	return script.String(), nil
+	return script.String()
 }
 
 func read(name string) string {
@@ -87,8 +91,8 @@ func read(name string) string {
 
 var qualifiedName = regexp.MustCompile(`\binorder\.(\w+)`)
 
-// objectNames lists what the migrations name. A schema may hold a user's tables too.
-func objectNames() []string {
+// objectsIn lists all that some migrations name.
+func objectsIn(names []string) []string {
 	var objects []string
 	for _, name := range names {
 		for _, match := range qualifiedName.FindAllStringSubmatch(read(name), -1) {
@@ -99,34 +103,39 @@ func objectNames() []string {
 	return slices.Compact(objects)
 }
 
-// Up brings the schema to [Latest] in one transaction. Any number of processes
-// may call it at once. With nothing to do, it blocks no other work. Otherwise
-// writers wait for it, and none fails. It leaves a newer schema as it is.
+// Up brings the schema to [Latest]. Any number of processes may call it at once.
+// With nothing to do, it blocks no other work. Otherwise writers wait for each
+// migration, and none fails. It leaves a newer schema as it is.
 func Up(ctx context.Context, pool *pgxpool.Pool, schema string) error {
-	if err := Check(ctx, pool, schema); !errors.Is(err, ErrNotMigrated) {
-		return err
-	}
 	s := pg.Schema(schema)
-	err := pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		const lock = `SELECT pg_advisory_xact_lock(hashtextextended('inorder migrate ' || $1::text, 0))`
-		if _, err := tx.Exec(ctx, lock, s.Name()); err != nil {
+	for {
+		if err := Check(ctx, pool, schema); !errors.Is(err, ErrNotMigrated) {
 			return err
 		}
-		from, err := version(ctx, tx, s)
-		if err != nil || from >= Latest() {
-			return err
-		}
-		script, err := SQL(schema, from)
+		err := pgx.BeginTxFunc(ctx, pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error { return step(ctx, tx, s) })
 		if err != nil {
-			return err
+			return fmt.Errorf("migrate schema %q: %w", s.Name(), err)
 		}
-		_, err = tx.Conn().PgConn().Exec(ctx, script).ReadAll()
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("migrate schema %q: %w", s.Name(), err)
 	}
-	return nil
+}
+
+// step creates the schema whole, or else applies its next migration. Busy writers
+// that take the outbox and the sagas in both orders would never yield both at once.
+func step(ctx context.Context, tx pgx.Tx, s pg.Schema) error {
+	const lock = `SELECT pg_advisory_xact_lock(hashtextextended('inorder migrate ' || $1::text, 0))`
+	if _, err := tx.Exec(ctx, lock, s.Name()); err != nil {
+		return err
+	}
+	from, err := version(ctx, tx, s)
+	if err != nil || from >= Latest() {
+		return err
+	}
+	to := from + 1
+	if from == 0 {
+		to = Latest()
+	}
+	_, err = tx.Conn().PgConn().Exec(ctx, scriptFor(s, from, to)).ReadAll()
+	return err
 }
 
 // Check returns nil if the schema is at [Latest], or is newer and says that this

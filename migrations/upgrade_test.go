@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/pg"
@@ -49,12 +53,48 @@ func begin(t *testing.T, pool *pgxpool.Pool) pgx.Tx {
 	return tx
 }
 
+const (
+	appends = `SELECT inorder.append('order', gen_random_uuid()::text, 'Placed', '')`
+	starts  = `SELECT inorder.saga_start(gen_random_uuid()::text, 'checkout', 1, '', false, '{}', NULL)`
+)
+
+func TestAnUpgradeGetsThroughWritersThatNeverPause(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	schema := releasedSchema(t, db, "_busy")
+	const consumes = `SELECT FROM inorder.consumer_cursors`
+	var migrated atomic.Bool
+	var writing sync.WaitGroup
+	var writers errgroup.Group
+	for _, order := range slices.Repeat([][]string{{appends, starts}, {starts, appends}, {consumes, starts, appends}}, 2) {
+		writing.Add(1)
+		begun := sync.OnceFunc(writing.Done)
+		writers.Go(func() (err error) {
+			for err == nil && !migrated.Load() {
+				_, err = db.Pool.Exec(t.Context(), schema.SQL(strings.Join(order, `; SELECT pg_sleep(0.01);`)))
+				begun()
+			}
+			return err
+		})
+	}
+	writing.Wait()
+	err := migrations.Up(t.Context(), db.Pool, schema.Name())
+	migrated.Store(true)
+	must(t, errors.Join(err, writers.Wait()))
+}
+
+func TestThePrintedScriptUpgradesToo(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	schema := releasedSchema(t, db, "_printed")
+	script, err := migrations.SQL(schema.Name(), 4)
+	must(t, err)
+	exec(t, db.Pool, script)
+	wantUsable(t, db.Pool, schema.Name())
+}
+
 func TestAnUpgradeFailsNoWriterWhicheverTableItTakesFirst(t *testing.T) {
 	t.Parallel()
-	const (
-		appends = `SELECT inorder.append('order', '1', 'Placed', '')`
-		starts  = `SELECT inorder.saga_start('1', 'checkout', 1, '', false, '{}', NULL)`
-	)
 	for i, order := range [][2]string{{appends, starts}, {starts, appends}} {
 		db := inordertest.NewDB(t)
 		schema := releasedSchema(t, db, fmt.Sprintf(`'$$%d`, i))
