@@ -2,6 +2,8 @@ package saga_test
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -55,4 +57,28 @@ func TestRepeatThatWouldNeverEndTurnsBack(t *testing.T) {
 		r.Start("1", job{})
 		equal(t, r.Finish("1").Cause.String(), want)
 	}
+}
+
+func TestWideRoundsAreDroppedOrKeptAndTheirBranchesStillTakeSignals(t *testing.T) {
+	t.Parallel()
+	var names []string
+	for i := range 18 { // More branches than a saga's row holds.
+		names = append(names, fmt.Sprint("n", i))
+	}
+	paid := step("pay")
+	paid.When = func(j job) bool { return j.Notes[0] == "n0:kept" }
+	last := func(j job) bool { return j.Notes[0] == "n0:last" }
+	r := runner(t, saga.Repeat[job]{Name: "rounds", Until: last, Steps: steps{passports(func(name string) string { return name }), paid}}, refusal)
+	r.Start("1", job{Items: names})
+	for _, round := range []string{"dropped", "kept", "dropped", "last"} {
+		for _, name := range slices.Backward(names) {
+			ok(t, goAhead.Send(t.Context(), r.Client, "1", round, saga.To(name)))
+		}
+		r.Settle()
+		equal(t, r.Get("1").State.Notes[17], "n17:"+round)
+	}
+	equal(t, r.Get("1").Status, saga.Compensated)
+	wantEffects(t, r.Pool, "1", "pay", "-pay")
+	equal(t, column[string](t, r.Pool, `SELECT DISTINCT substring(name FROM 'travellers\[.\]') FROM saga_parts WHERE name LIKE '%travellers%' ORDER BY 1`),
+		[]string{"travellers[1]", "travellers[3]"})
 }

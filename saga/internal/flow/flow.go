@@ -35,8 +35,9 @@ type Saga struct {
 	steps, asides []*Step
 	// end is how the saga has ended, once nothing is left to do.
 	end Status
-	// heard is the time of the last message received.
-	heard time.Time
+	// heard is the time of the last message received, and replies has a nanosecond for each reply.
+	heard   time.Time
+	replies time.Duration
 	// run is the frame that Next last returned, then the others that were due in the same phase.
 	run      []*Frame
 	runPhase Phase

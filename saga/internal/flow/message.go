@@ -94,7 +94,22 @@ func (s *Saga) inTurn(at time.Time) time.Time {
 	return s.heard
 }
 
+// inTime moves a reply's time before every deadline that has yet to be acted on, and
+// keeps replies in order. Its time is when it was read; it may have been sent long before.
+func (s *Saga) inTime(at time.Time) time.Time {
+	s.replies++
+	for f := range s.All() {
+		if f.overdue(at) {
+			at = f.Due.Add(s.replies - time.Millisecond)
+		}
+	}
+	return at
+}
+
 func (s *Saga) hear(f *Frame, m Message) {
+	if f.Step.Kind == Remote {
+		m.At = s.inTime(m.At)
+	}
 	switch {
 	case m.Outcome == Done:
 		f.answer(m.Body, m.At)

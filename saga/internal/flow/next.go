@@ -66,6 +66,11 @@ func (f *Frame) timed() bool {
 
 func (s *Saga) due(f *Frame) bool { return !f.Stuck && !f.Due.After(s.Now) }
 
+// overdue reports whether f has waited beyond its time.
+func (f *Frame) overdue(now time.Time) bool {
+	return (f.Phase == Waiting || f.Phase == Open) && f.timed() && !f.Stuck && !f.Due.After(now)
+}
+
 // expire ends the waits whose time is up, and reports whether the saga may have
 // to turn back for one. A failure waits for the answers that came before it.
 func (s *Saga) expire() (failed bool) {
@@ -75,7 +80,7 @@ func (s *Saga) expire() (failed bool) {
 	var late []*Frame
 	var first *Frame
 	for f := range s.All() {
-		overdue := (f.Phase == Waiting || f.Phase == Open) && f.timed() && s.due(f)
+		overdue := f.overdue(s.Now)
 		if overdue && f.Step.Lapses {
 			f.answer(nil, f.Due)
 		} else if overdue || f.Setback != nil {

@@ -54,6 +54,29 @@ func TestRefusalThatCameAfterTheWinnersReplyDoesNotTurnTheSagaBack(t *testing.T)
 	}
 }
 
+func TestReplyThatIsReadLateStillBeatsATimerAndItsGroupsTimeout(t *testing.T) {
+	timer := step("timer", flow.Wait)
+	timer.Lapses = true
+	race := step("race", flow.Race, []*flow.Step{timer}, []*flow.Step{step("a", flow.Remote)}, []*flow.Step{step("b", flow.Remote)})
+	s, err := flow.Load([]*flow.Step{race}, flow.Progress{}, "instance", time.Unix(1e9, 0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Fork(s.Next(), nil)
+	s.Await(s.Next(), s.Now.Add(time.Minute))
+	a, b := send(s), send(s)
+
+	s.Now = s.Now.Add(24 * time.Hour)
+	reply(s, b, flow.Done)
+	reply(s, a, flow.Done)
+	for f := s.Next(); f != nil; f = s.Next() {
+		s.Done(f)
+	}
+	if won := (flow.Entry{Step: "race", Event: flow.Won, Detail: "by b"}); s.Status() != flow.Completed || !cmp.Equal(s.Frames[0].Branches[0].Cause, &won) {
+		t.Errorf("the saga is %s after %v", s.Status(), s.Log)
+	}
+}
+
 func TestUndoNamesTheCommandThatFollowedARefusal(t *testing.T) {
 	s, refused, b := racing(t, step("pivot", flow.NoReturn))
 	reply(s, refused, flow.Refused)
