@@ -3,7 +3,6 @@ package ours
 import (
 	"context"
 	"fmt"
-	"net"
 	"strconv"
 	"strings"
 	"time"
@@ -34,27 +33,9 @@ type Limits struct {
 func (c RelayCommand) Run(ctx context.Context) error {
 	to := kafka.Config{Brokers: c.Brokers}
 	if c.Distance > 0 {
-		to.Options = []kgo.Opt{kgo.Dialer(distance(c.Distance).dial)}
+		to.Options = []kgo.Opt{kgo.Dialer(rig.Distance(c.Distance).Dial)}
 	}
 	return runRelay(ctx, c.DatabaseURL, to, relay.Config{MaxInFlight: c.MaxInFlight}, unwatched)
-}
-
-// distance dials connections whose writes take that long.
-type distance time.Duration
-
-func (d distance) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-	return distantConn{conn, time.Duration(d)}, err
-}
-
-type distantConn struct {
-	net.Conn
-	delay time.Duration
-}
-
-func (c distantConn) Write(request []byte) (int, error) {
-	time.Sleep(c.delay)
-	return c.Conn.Write(request)
 }
 
 // Replicas is n relay processes, which are ready once they share the shards evenly.

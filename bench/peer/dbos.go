@@ -12,22 +12,25 @@ import (
 	"github.com/inorder/inorder/bench/rig"
 )
 
-// DBOS measures workflows of transactional steps on DBOS Transact. Its tables
-// share the application's pool, so that a step and its checkpoint are one
-// transaction. It publishes no events.
-func DBOS(workflows, steps int) func(*rig.Run) {
+// DBOS measures workflows of transactional steps on DBOS Transact. Its tables share the
+// application's pool, so that a step and its checkpoint are one transaction. With
+// events, each step also makes the textbook INSERT, and the textbook relay publishes that.
+func DBOS(workflows int, events bool) func(*rig.Run) {
 	return func(r *rig.Run) {
 		// With no key and without this variable, DBOS talks to nothing but the database.
 		rig.Check(os.Unsetenv("DBOS__CLOUD"))
-		db, n := r.Database(rig.WithEffects(rig.Fixture{Name: "nothing", Build: func(*rig.DB) {}})), r.Size(workflows)
+		db, topics, n := r.Database(rig.WithEffects(textbookTable.Empty())), r.Topics(1, 0), r.Size(workflows)
 		pool := db.Without("seqscan").Pool
 		app := rig.Must(dbos.NewContext(r.Ctx, dbos.Config{AppName: "bench", SystemDBPool: pool, Logger: rig.Logger}))
 		r.Cleanup(func() { rig.Check(dbos.Shutdown(app, 10*time.Second)) })
 		source := rig.Must(dbos.NewDataSource(app, pool))
 		workflow := func(ctx dbos.Context, id string) (bool, error) {
-			for step := range steps {
+			for step := 1; step <= rig.Steps; step++ {
 				_, err := dbos.RunAsTransaction(ctx, source, func(ctx context.Context, tx dbos.Tx) (bool, error) {
-					_, err := tx.Exec(ctx, rig.EffectSQL, id, step+1)
+					_, err := tx.Exec(ctx, rig.EffectSQL, id, step)
+					if err == nil && events {
+						_, err = tx.Exec(ctx, oneRowSQL, id, step, rig.TopicName(0), rig.EventType, rig.Payload(step, rig.PayloadBytes))
+					}
 					return true, err
 				})
 				if err != nil {
@@ -39,6 +42,11 @@ func DBOS(workflows, steps int) func(*rig.Run) {
 		dbos.RegisterWorkflow(app, workflow)
 		rig.Check(dbos.Launch(app))
 		db.Exec(`VACUUM ANALYZE`)
+		published := 0
+		if events {
+			published = n * rig.Steps
+			Textbook(Franz).Start(r, db, topics)
+		}
 
 		cost := r.Timed(db, func(func()) {
 			r.Repeat(n, func(_ context.Context, i int) error {
@@ -49,8 +57,10 @@ func DBOS(workflows, steps int) func(*rig.Run) {
 				}
 				return err
 			})
+			topics.Await(published)
 		})
-		db.AuditEffects(n * steps)
+		db.AuditEffects(n * rig.Steps)
+		topics.Audit(rig.Audit{Events: published, PayloadBytes: rig.PayloadBytes})
 		r.Report(report.Sample{rig.Sagas: cost.PerSecond(n)})
 	}
 }

@@ -29,6 +29,11 @@ var (
 	})
 )
 
+// SweptDebezium also deletes rows after the retention, which costs less than a DELETE in each transaction.
+func SweptDebezium(retention time.Duration) rig.Relay {
+	return swept(DebeziumForThroughput, "created_at", retention)
+}
+
 // debezium is timed from its first record to its last. Neither its start nor
 // the flush of its offsets counts against it.
 func debezium(tuning map[string]string) rig.Relay {

@@ -59,12 +59,9 @@ type poller struct {
 // pollEvery is the pause after a look that found nothing. At 1 ms the Forwarder's latency is worse.
 const pollEvery = 5 * time.Millisecond
 
-func (p poller) relay(client Client, beside ...func(context.Context, *rig.DB) error) rig.Relay {
+func (p poller) relay(client Client) rig.Relay {
 	return rig.Relay{Table: p.table, Start: func(r *rig.Run, plain *rig.DB, topics *rig.Topics) rig.Running {
 		send, db := client(r, topics.Brokers), plain.Without("seqscan", "bitmapscan")
-		for _, chore := range beside {
-			r.Go(func(ctx context.Context) error { return chore(ctx, db) })
-		}
 		stop := r.Go(func(ctx context.Context) error {
 			return rig.Workers(ctx, p.workers, func(ctx context.Context, _ int) error {
 				return poll(ctx, pollEvery, func(ctx context.Context) (bool, error) { return p.batch(ctx, db, send) })
@@ -123,15 +120,26 @@ func Textbook(client Client) rig.Relay { return textbook.relay(client) }
 
 // SweptTextbook also deletes them after the retention, oldest first.
 func SweptTextbook(client Client, retention time.Duration) rig.Relay {
+	return swept(Textbook(client), "published_at", retention)
+}
+
+// swept has a relay's rows deleted once the time in a column is older than the retention.
+func swept(relay rig.Relay, column string, retention time.Duration) rig.Relay {
 	const rows = 2000
 	sweepSQL := fmt.Sprintf(`
-		DELETE FROM outbox WHERE n = ANY (ARRAY(SELECT n FROM outbox ORDER BY n LIMIT %d)) AND published_at < now() - $1::interval`, rows)
-	return textbook.relay(client, func(ctx context.Context, db *rig.DB) error {
-		return poll(ctx, retention/4, func(ctx context.Context) (bool, error) {
-			deleted, err := db.Pool.Exec(ctx, sweepSQL, retention)
-			return deleted.RowsAffected() == rows, err
+		DELETE FROM outbox WHERE n = ANY (ARRAY(SELECT n FROM outbox ORDER BY n LIMIT %d)) AND %s < now() - $1::interval`, rows, column)
+	start := relay.Start
+	relay.Start = func(r *rig.Run, plain *rig.DB, topics *rig.Topics) rig.Running {
+		db := plain.Without("seqscan", "bitmapscan")
+		r.Go(func(ctx context.Context) error {
+			return poll(ctx, retention/4, func(ctx context.Context) (bool, error) {
+				deleted, err := db.Pool.Exec(ctx, sweepSQL, retention)
+				return deleted.RowsAffected() == rows, err
+			})
 		})
-	})
+		return start(r, plain, topics)
+	}
+	return relay
 }
 
 // DeleteQueue deletes the rows as it takes them, and keeps nothing.

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -87,7 +88,7 @@ func applyOnce(ctx context.Context, tx pgx.Tx, msg *message.Message) error {
 	if err != nil {
 		return err
 	}
-	inserted, err := tx.Exec(ctx, `INSERT INTO inbox VALUES ($1) ON CONFLICT DO NOTHING`, msg.UUID)
+	inserted, err := tx.Exec(ctx, `INSERT INTO inbox VALUES ($1) ON CONFLICT DO NOTHING`, cmp.Or(msg.UUID, msg.Metadata["id"])) // The second is Debezium's.
 	if err != nil || inserted.RowsAffected() == 0 {
 		return err
 	}

@@ -2,7 +2,6 @@ package rig
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,26 +16,48 @@ const (
 	Sagas        report.Metric = "sagas/s"
 )
 
-// EffectSQL is the work of a handler, a saga step or a business transaction:
-// one row, for an aggregate's id and version.
+// Steps is how many steps each saga or workflow has.
+const Steps = 4
+
+// EffectSQL is the work of a handler or a saga step: one row, for an aggregate's id and version.
 const EffectSQL = `INSERT INTO effects (aggregate_id, version) VALUES ($1::text, $2::bigint)`
 
-// WithEffects adds the table of [EffectSQL] to a fixture.
+// WithEffects adds the tables of [EffectSQL] and [OrderSQL] to a fixture.
 func WithEffects(f Fixture) Fixture {
-	return Fixture{Name: f.Name + ", and effects", Build: func(db *DB) {
-		db.Exec(`CREATE TABLE effects (n bigserial PRIMARY KEY, aggregate_id text NOT NULL, version bigint NOT NULL)`)
+	with := Fixture{Name: f.Name + ", and effects", Logical: f.Logical, Build: func(db *DB) {
+		for _, table := range []string{"effects", "orders"} {
+			db.Exec(`CREATE TABLE ` + table + ` (n bigserial PRIMARY KEY, aggregate_id text NOT NULL, version bigint NOT NULL)`)
+		}
 		f.Build(db)
 	}}
+	if f.Reset != nil {
+		with.Reset = func(db *DB) { db.Exec(`TRUNCATE effects, orders`); f.Reset(db) }
+	}
+	return with
 }
 
 // AuditEffects fails the run unless there are n effects, each once and in order.
-func (db *DB) AuditEffects(n int) {
-	var effects, misplaced int
+func (db *DB) AuditEffects(n int) { db.auditRows("effects", n, true) }
+
+func (db *DB) auditRows(table string, n int, ordered bool) {
+	turns := map[bool]string{true: "n", false: "version"}[ordered]
+	var rows, misplaced int
 	Check(db.Pool.QueryRow(db.run.Ctx, `
 		SELECT count(*), count(*) FILTER (WHERE version <> turn)
-		FROM (SELECT version, row_number() OVER (PARTITION BY aggregate_id ORDER BY n) AS turn FROM effects) e`,
-	).Scan(&effects, &misplaced))
-	Expect(effects == n && misplaced == 0, "%d of %d effects were written, %d out of turn", effects, n, misplaced)
+		FROM (SELECT version, row_number() OVER (PARTITION BY aggregate_id ORDER BY `+turns+`) AS turn FROM `+table+`) e`,
+	).Scan(&rows, &misplaced))
+	Expect(rows == n && misplaced == 0, "%d of %d %s were written, %d out of turn", rows, n, table, misplaced)
+}
+
+// counter counts the events that handlers were given.
+type counter struct{ atomic.Int64 }
+
+func (c *counter) add(events int) { c.Add(int64(events)) }
+
+// awaitEffects asks the database only at the end, since counting rows is work.
+func (db *DB) awaitEffects(handled *counter, n int) {
+	db.run.Await("the handler", func() bool { return int(handled.Load()) >= n })
+	db.Await("the last commit", `SELECT count(*) >= $1 FROM effects`, n)
 }
 
 // Repeat has [Clients] workers do a job for each number below n.
@@ -50,33 +71,6 @@ func (r *Run) Repeat(n int, job func(ctx context.Context, i int) error) {
 		}
 		return nil
 	}))
-}
-
-// Writer is a business transaction that writes an effect and appends the event.
-type Writer struct {
-	Table Table
-	Write func(ctx context.Context, db *DB, event outbox.Event) error
-	// CountSQL counts the events that have the version that they were meant to have.
-	CountSQL string
-}
-
-// Append measures business transactions. Versions come in waves, so that no
-// writer waits for another.
-func Append(w Writer, transactions int) func(*Run) {
-	return func(r *Run) {
-		db, n := r.Database(WithEffects(w.Table.Empty())), r.Size(transactions)
-		cost := r.Timed(db, func(func()) {
-			for version := range int64(PerAggregate) {
-				r.Repeat(n/PerAggregate, func(ctx context.Context, i int) error {
-					return w.Write(ctx, db, NewEvent(TopicName(0), fmt.Sprintf("order-%09d", i), version+1, Payload(i, PayloadBytes)))
-				})
-			}
-		})
-		db.AuditEffects(n)
-		stored := Value[int](db, w.CountSQL)
-		Expect(stored == n, "%d of %d events were stored", stored, n)
-		r.Report(report.Sample{Transactions: cost.PerSecond(n), WAL: cost.WALBytes / float64(n)})
-	}
 }
 
 // Consumer writes an effect for each event of a topic.
@@ -93,15 +87,14 @@ func Consume(c Consumer, events int) func(*Run) {
 		shape := r.Scaled(Usual(events))
 		db, topics := r.Database(WithEffects(c.Fixture)), r.Topics(1, 0)
 		topics.fill(shape)
-		var handled atomic.Int64
+		var handled counter
 		cost := r.Timed(db, func(restart func()) {
 			c.Start(r, db, topics, func(events int) {
 				if handled.Add(int64(events)) == int64(events) {
 					restart()
 				}
 			})
-			r.Await("the handler", func() bool { return int(handled.Load()) >= shape.Events })
-			db.Await("the last commit", `SELECT count(*) >= $1 FROM effects`, shape.Events)
+			db.awaitEffects(&handled, shape.Events)
 		})
 		db.AuditEffects(shape.Events)
 		r.Report(report.Sample{Rate: cost.PerSecond(shape.Events), WAL: cost.WALBytes / float64(shape.Events)})

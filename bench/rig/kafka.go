@@ -80,6 +80,22 @@ func (t *Topics) Await(n int) {
 	t.run.Await(fmt.Sprint(n, " records"), func() bool { return t.Records() >= n })
 }
 
+// AwaitMembers waits until each group has n members, and each of those has partitions.
+func (t *Topics) AwaitMembers(n int, groups ...string) {
+	t.run.Await("the groups to settle", func() bool {
+		described, _ := t.admin.DescribeGroups(t.run.Ctx, groups...) // Those that it lacks are not counted.
+		settled := 0
+		for _, group := range described {
+			for _, member := range group.Members {
+				if assigned, ok := member.Assigned.AsConsumer(); ok && group.State == "Stable" && len(assigned.Topics) > 0 {
+					settled++
+				}
+			}
+		}
+		return settled == n*len(groups)
+	})
+}
+
 // Brokers returns the addresses of the broker that [Run.Topics] uses.
 func (r *Run) Brokers(ackDelay time.Duration) []string {
 	if r.Broker == Real {
@@ -90,7 +106,7 @@ func (r *Run) Brokers(ackDelay time.Duration) []string {
 	}
 	return Shared(r, fmt.Sprint("kfake with an ack delay of ", ackDelay), func() []string {
 		port := strconv.Itoa(Must(r.Group.Port()))
-		process := r.spawn(nil, "kfake", "--port", port, "--ack-delay", ackDelay.String())
+		process := Must(r.Group.Start(self(nil, "kfake", "--port", port, "--ack-delay", ackDelay.String())))
 		Check(process.Await(r.Ctx, func() bool { return strings.Contains(process.Output(), fakeReady) }))
 		return []string{"127.0.0.1:" + port}
 	})

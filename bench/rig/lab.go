@@ -28,6 +28,8 @@ type Lab struct {
 	shared  map[string]any
 	closers []func() error
 	names   int
+	// aggregates is how many numbers [Lab.NewAggregates] has given out.
+	aggregates int
 }
 
 // NewLab returns a lab in which nothing runs yet.
@@ -69,6 +71,15 @@ func (l *Lab) Time(d time.Duration) time.Duration { return time.Duration(float64
 func (l *Lab) Name(prefix string) string {
 	l.names++
 	return fmt.Sprint(prefix, "_", l.names)
+}
+
+// OldAggregates is how many numbers are kept for the aggregates of an aged database.
+const OldAggregates = 100_000_000
+
+// NewAggregates returns the first of n numbers, which are higher than any run has had.
+func (l *Lab) NewAggregates(n int) int {
+	l.aggregates += n
+	return OldAggregates + l.aggregates - n
 }
 
 // Machine describes where the figures were taken.

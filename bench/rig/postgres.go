@@ -29,6 +29,9 @@ type Fixture struct {
 	// write more WAL, so other sides do not share it. A copy would leave the
 	// replication slot behind, so these fixtures are built for each run.
 	Logical bool
+	// Reset, if set, is for a fixture too large to copy. All runs then share one
+	// database, from which this removes what would disturb the next.
+	Reset func(*DB)
 }
 
 // Database returns a new database that holds the fixture, vacuumed and analysed.
@@ -43,6 +46,11 @@ func (r *Run) Database(f Fixture) *DB {
 		db.Pool.Close()
 		return db.Name
 	})
+	if f.Reset != nil {
+		db := r.connect(server, template)
+		f.Reset(db)
+		return db
+	}
 	r.administer(server, `CREATE DATABASE `+name+` TEMPLATE `+template+` STRATEGY file_copy`)
 	return r.connect(server, name)
 }
@@ -85,7 +93,7 @@ func (r *Run) connect(server *localpg.Server, name string) *DB {
 	address := Must(url.Parse(server.URL()))
 	address.Path = name
 	config := Must(pgxpool.ParseConfig(address.String()))
-	config.MaxConns = 3 * Clients // No side waits for a connection.
+	config.MaxConns = 4 * Clients // No side waits for a connection, even though a service leaves a quarter of them alone.
 	return r.open(name, config)
 }
 

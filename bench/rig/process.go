@@ -12,14 +12,17 @@ import (
 )
 
 // Spawn runs this program with other arguments, until the run ends.
-func (r *Run) Spawn(env []string, args ...string) *tether.Process {
-	process := r.spawn(env, args...)
+func (r *Run) Spawn(env []string, args ...string) *tether.Process { return r.Start(self(env, args...)) }
+
+// Start runs a command until the run ends.
+func (r *Run) Start(command tether.Command) *tether.Process {
+	process := Must(r.Group.Start(command))
 	r.Cleanup(func() { Must(process.Stop(context.WithoutCancel(r.Ctx), tether.Kill)) })
 	return process
 }
 
-func (r *Run) spawn(env []string, args ...string) *tether.Process {
-	return Must(r.Group.Start(tether.Command{Path: Must(os.Executable()), Args: args, Env: env}))
+func self(env []string, args ...string) tether.Command {
+	return tether.Command{Path: Must(os.Executable()), Args: args, Env: env}
 }
 
 // peakMegabytes returns the most memory that a process has had resident.
