@@ -79,10 +79,16 @@ type scope struct {
 	stop, working, call context.Context
 }
 
+// errApart sends deliveries back to the queue, to be applied key by key.
+var errApart = errors.New("the batch is to be taken apart")
+
 // apply stores a sorted batch of one route, and halves one that fails until the
 // event at fault is alone. Each delivery ends done or with an error.
 func (c *Consumer) apply(in scope, batch []*delivery) {
 	batch, err := c.transactOrShelve(in, batch)
+	if errors.Is(err, ErrBusy) && slices.ContainsFunc(batch, func(d *delivery) bool { return d.key != batch[0].key }) {
+		err = errApart
+	}
 	if len(batch) > 1 {
 		switch usertx.BlameOf(err) {
 		case usertx.Code:

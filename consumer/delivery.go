@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -18,6 +19,10 @@ type delivery struct {
 	// Parkable is the event as it arrived.
 	store.Parkable
 	route *route
+	// key is what it waits its turn by: its aggregate, unless the route has keys of its own.
+	key outbox.Aggregate
+	// apart means that it shares a transaction only with events of its key.
+	apart bool
 	// live is the broker's message. It is nil for an event that was claimed from
 	// among the parked ones, or given to Apply.
 	live    *message.Message
@@ -48,13 +53,22 @@ type outcome struct {
 }
 
 func (c *Consumer) newDelivery(p store.Parkable) *delivery {
-	d := &delivery{Parkable: p, route: c.routeOf(typeOf(&p.Event))}
+	d := &delivery{Parkable: p, route: c.routeOf(typeOf(&p.Event)), key: p.Event.Aggregate}
+	if d.route.key != nil {
+		d.askForKey()
+	}
 	if c.startOf(c.registration.Load()).Excludes(&p.Event) {
 		d.route = noHandler // There they share transactions.
 	} else if c.config.ShareCommits && !d.route.batched {
 		d.route = c.shared
 	}
 	return d
+}
+
+// askForKey keeps the aggregate as the key if the user's function panics, as on a bad payload. That is the handler's to report.
+func (d *delivery) askForKey() {
+	defer func() { _ = recover() }()
+	d.key = outbox.Aggregate{ID: d.route.key(d.Event)} // With no type, it is no aggregate's.
 }
 
 // received returns the delivery of a message from the broker.
@@ -96,6 +110,8 @@ func eventOf(msg *message.Message) (outbox.Event, error) {
 func (d *delivery) compare(other *delivery) int {
 	return cmp.Or(d.Event.Aggregate.Compare(other.Event.Aggregate), cmp.Compare(d.Event.Version, other.Event.Version))
 }
+
+func (d *delivery) goesApart() bool { return errors.Is(d.err, errApart) }
 
 func (d *delivery) size() int {
 	if d.live != nil {

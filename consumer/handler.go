@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,6 +50,8 @@ type handlers struct {
 type route struct {
 	handle  BatchHandler
 	batched bool
+	// key is that of [Consumer.HandleBatchBy].
+	key func(outbox.Event) string
 	// limit, if positive, keeps batches below [Config.MaxBatch].
 	limit atomic.Int64
 }
@@ -76,6 +79,18 @@ func (c *Consumer) Handle(aggregateType, eventType string, h Handler) {
 // arrived while earlier ones ran.
 func (c *Consumer) HandleBatch(aggregateType, eventType string, h BatchHandler) {
 	c.route(aggregateType, eventType, h != nil, &route{handle: h, batched: true})
+}
+
+// ErrBusy is for the handler of [Consumer.HandleBatchBy].
+var ErrBusy = errors.New("a row that the batch needs is locked")
+
+// HandleBatchBy is [Consumer.HandleBatch] for events that lock a row which others may
+// hold for long. key names that row. Given events of several keys, h returns [ErrBusy]
+// rather than wait. That is no failure: each key's events then get a call of their
+// own, in which h may wait. So a locked row holds up only its own events, and one connection.
+func (c *Consumer) HandleBatchBy(aggregateType, eventType string, key func(outbox.Event) string, h BatchHandler) {
+	need(key != nil, "the key function is nil")
+	c.route(aggregateType, eventType, h != nil, &route{handle: h, batched: true, key: key})
 }
 
 // On is [Consumer.Handle] for one kind of event. A payload that does not decode

@@ -174,7 +174,9 @@ func (s *subscription) applyHandedBack(back []handedBack) {
 		s.c.apply(s.scope(batch[0].shown.Context()), batch)
 	}
 	for _, b := range back {
-		if d := b.delivery; d.done || d.err != nil {
+		if d := b.delivery; d.goesApart() {
+			b.result <- nil // Middleware must not log it, nor retry the batch as it is.
+		} else if d.done || d.err != nil {
 			b.result <- d.err
 		}
 	}

@@ -25,9 +25,9 @@ type queue struct {
 
 	mu         sync.Mutex
 	work, room sync.Cond
-	// pending holds deliveries by version, for each aggregate that is ready or that a worker has.
+	// pending holds deliveries by version, for each key that is ready or that a worker has.
 	pending map[outbox.Aggregate]*[]*delivery
-	// ready are the aggregates that no worker has, in the order of their turns.
+	// ready are the keys that no worker has, in the order of their turns.
 	ready []*[]*delivery
 	// taken counts the batches that workers have. count and bytes include them.
 	taken, count, bytes int
@@ -67,15 +67,19 @@ func (q *queue) put(d *delivery) {
 	if q.count == 0 {
 		q.movedAt = time.Now()
 	}
+	q.add(d)
+}
+
+func (q *queue) add(d *delivery) {
 	q.count++
 	q.bytes += d.size()
-	if pending := q.pending[d.Event.Aggregate]; pending != nil {
+	if pending := q.pending[d.key]; pending != nil {
 		i := sort.Search(len(*pending), func(i int) bool { return (*pending)[i].Event.Version > d.Event.Version })
 		*pending = slices.Insert(*pending, i, d)
 		return
 	}
 	pending := &[]*delivery{d}
-	q.pending[d.Event.Aggregate] = pending
+	q.pending[d.key] = pending
 	q.makeReady(pending)
 }
 
@@ -99,7 +103,7 @@ func (q *queue) offerWork() {
 	}
 }
 
-// take waits for a sorted batch of one route, whose aggregates no other worker gets
+// take waits for a sorted batch of one route, whose keys no other worker gets
 // until it is released. It returns nil once the queue is closed.
 func (q *queue) take() []*delivery {
 	batch := q.takeUnsorted()
@@ -122,14 +126,18 @@ func (q *queue) takeUnsorted() (batch []*delivery) {
 	}
 	hasRoom := func() bool { return len(batch) < limit && bytes < maxBatchBytes }
 
-	// Aggregates of other routes keep their places. Looking at a bounded number of
+	// Those of other routes keep their places. Looking at a bounded number of
 	// them keeps the work in proportion to the batch.
 	var others []*[]*delivery
-	seen := 0
-	for ; seen < len(q.ready) && len(others) < limit && hasRoom(); seen++ {
+	seen, ready := 0, len(q.ready)
+	if (*q.ready[0])[0].apart {
+		ready = 1
+	}
+	for ; seen < ready && len(others) < limit && hasRoom(); seen++ {
 		pending := q.ready[seen]
-		if (*pending)[0].route != route {
+		if first := (*pending)[0]; first.route != route || first.apart && seen > 0 {
 			others = append(others, pending)
+			continue
 		}
 		for len(*pending) > 0 && (*pending)[0].route == route && hasRoom() {
 			batch, bytes = append(batch, (*pending)[0]), bytes+(*pending)[0].size()
@@ -144,19 +152,23 @@ func (q *queue) takeUnsorted() (batch []*delivery) {
 	return batch
 }
 
-// release gives back what take returned.
+// release gives back what take returned. Those that are to go apart get in line again.
 func (q *queue) release(batch []*delivery) {
+	slices.SortStableFunc(batch, func(a, b *delivery) int { return a.key.Compare(b.key) })
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.taken, q.count, q.movedAt = q.taken-1, q.count-len(batch), time.Now()
 	for i, d := range batch {
-		q.bytes -= d.size()
-		switch aggregate := d.Event.Aggregate; {
-		case i > 0 && aggregate == batch[i-1].Event.Aggregate:
-		case len(*q.pending[aggregate]) == 0:
-			delete(q.pending, aggregate)
+		if q.bytes -= d.size(); d.goesApart() {
+			d.apart, d.err = true, nil
+			q.add(d)
+		}
+		switch {
+		case i+1 < len(batch) && d.key == batch[i+1].key:
+		case len(*q.pending[d.key]) == 0:
+			delete(q.pending, d.key)
 		default:
-			q.makeReady(q.pending[aggregate])
+			q.makeReady(q.pending[d.key])
 		}
 	}
 	q.room.Signal()

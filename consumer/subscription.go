@@ -201,7 +201,7 @@ func unsettled(batch []*delivery) (rest []*delivery) {
 		switch {
 		case d.done && d.live != nil:
 			d.live.Ack()
-		case d.done:
+		case d.done, d.goesApart():
 		case d.positions.areStale(),
 			// Its partition has moved during an outage.
 			d.live != nil && d.live.Context().Err() != nil && d.err != nil && usertx.BlameOf(d.err) == usertx.NotCode:

@@ -146,8 +146,8 @@ func (e *Engine) CommandTopics() (topics []string) {
 // [Remote] steps. Subscribe it to [Engine.ReplyTopic], and to any former reply
 // topic for as long as commands that were sent with that are in flight.
 func (e *Engine) HandleReplies(c *consumer.Consumer) {
-	c.Handle(e.ReplyTopic(), "", engine.Unwrap(e).HandleReply)
-	c.Handle("", wire.ReplyType, engine.Unwrap(e).HandleReply)
+	c.HandleBatchBy(e.ReplyTopic(), "", engine.SagaOfReply, engine.Unwrap(e).HandleReplies)
+	c.HandleBatchBy("", wire.ReplyType, engine.SagaOfReply, engine.Unwrap(e).HandleReplies)
 }
 
 // Check returns an error if the schema is not migrated, or an [ErrChanged].

@@ -13,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/pg"
-	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/saga/internal/wire"
 )
@@ -60,7 +59,7 @@ func (c *Client) get(ctx context.Context, q store.Querier, id string) (RawSaga, 
 func (c *Client) Wait(ctx context.Context, id string) (RawSaga, error) {
 	ended, stop := c.notifier.Watch(id)
 	defer stop()
-	for polls := 1; ; polls++ {
+	for began := time.Now(); ; {
 		saga, err := c.Get(ctx, id)
 		if err != nil || saga.Status != Running && saga.Status != Compensating {
 			return saga, err
@@ -69,7 +68,7 @@ func (c *Client) Wait(ctx context.Context, id string) (RawSaga, error) {
 		case <-ctx.Done():
 			return saga, ctx.Err()
 		case <-ended:
-		case <-time.After(retry.Delay(polls, 50*time.Millisecond, 500*time.Millisecond)):
+		case <-time.After(min(max(time.Since(began)/4, 10*time.Millisecond), 500*time.Millisecond)): // It may end on another replica.
 		}
 	}
 }

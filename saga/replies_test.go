@@ -18,6 +18,7 @@ import (
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/kafka"
+	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/relay"
 	"github.com/inorder/inorder/saga"
 	"github.com/inorder/inorder/saga/internal/engine"
@@ -284,4 +285,58 @@ func TestSagasIDFindsItsParticipantsErrorAlsoOnceTheCommandHasExpired(t *testing
 		r.Advance(time.Hour)
 	}
 	equal(t, must(r.Client.CommandFailures(t.Context(), "1")), nil)
+}
+
+func TestAHeldSagaHoldsUpNoOtherSagasReply(t *testing.T) {
+	t.Parallel()
+	const sagas = 40
+	n := newNetwork(t)
+	here, there := n.database(), n.database()
+	d := n.ask(time.Hour)
+	e := n.engine(here, ".replies", d)
+	n.participant(there, func(context.Context, string) error { return nil })
+	for i := range sagas {
+		start(t, here.Pool, e.Client, d, fmt.Sprint(i), "")
+	}
+	settle(t, e)
+	awaitCount(t, there, sagas, `cursors`) // The replies wait in the broker, so they come as a backlog.
+
+	step := must(here.Pool.Begin(t.Context()))
+	defer step.Rollback(t.Context())
+	must(step.Exec(t.Context(), `SELECT FROM sagas WHERE id = '20' FOR UPDATE`))
+	n.consume(here, e.HandleReplies, ".replies")
+	awaitCount(t, here, sagas-1, `sagas WHERE cardinality(inbox) = 1`)
+	awaitCount(t, here, 0, `parked`)
+
+	ok(t, step.Rollback(t.Context()))
+	awaitCount(t, here, sagas, `sagas WHERE cardinality(inbox) = 1`)
+}
+
+// Batches cannot deadlock, since one that needs several sagas waits for none.
+func TestABatchOfRepliesSharesATransactionAndWaitsForNoSaga(t *testing.T) {
+	t.Parallel()
+	db := newDB(t)
+	d := saga.Define[string]("ask", asking(saga.NewCommand[string, string]("p", "Do"), time.Hour))
+	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema}, d)
+	var replies []outbox.Event
+	for _, id := range []string{"a", "b", "c"} {
+		start(t, db.Pool, e.Client, d, id, "")
+	}
+	settle(t, e)
+	for _, payload := range column[[]byte](t, db.Pool, `SELECT payload FROM events ORDER BY seq`) {
+		reply := wire.Reply{Ref: must(wire.DecodeCommand(payload)).Ref, Outcome: wire.Done}
+		replies = append(replies, must(reply.Event(e.ReplyTopic(), "p")))
+	}
+	handle := func() error {
+		return pgx.BeginFunc(t.Context(), db.Pool, func(tx pgx.Tx) error { return engine.Unwrap(e).HandleReplies(t.Context(), tx, replies) })
+	}
+
+	step := must(db.Pool.Begin(t.Context()))
+	defer step.Rollback(t.Context())
+	must(step.Exec(t.Context(), `SELECT FROM sagas WHERE id = 'b' FOR UPDATE`))
+	is(t, handle(), consumer.ErrBusy)
+	must(step.Exec(t.Context(), `DELETE FROM sagas WHERE id = 'b'`))
+	ok(t, step.Commit(t.Context()))
+	ok(t, handle())
+	equal(t, column[string](t, db.Pool, `SELECT id FROM sagas WHERE cardinality(inbox) = 1 ORDER BY id`), []string{"a", "c"})
 }

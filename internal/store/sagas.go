@@ -84,6 +84,16 @@ func LockSagaAgain(s *LockedSaga, saved LockedSaga) pg.Statement {
 	})
 }
 
+// TryLockSagas locks the sagas that nobody holds, and sets *all if that is each one that
+// exists. It pins the transaction's plans.
+func TryLockSagas(ids []string, all *bool) []pg.Statement {
+	const sagas = `FROM inorder.sagas WHERE id = ANY ($1::text[])`
+	return []pg.Statement{
+		pg.Exec(pg.PinPlans),
+		pg.Exec(`SELECT count(*) = (SELECT count(*) `+sagas+`) FROM (SELECT `+sagas+` FOR UPDATE SKIP LOCKED) locked`, ids).Into(all),
+	}
+}
+
 // SagaNow reads the time by which sagas' deadlines go.
 func SagaNow(now *time.Time) pg.Statement { return pg.Exec(`SELECT inorder.saga_now()`).Into(now) }
 

@@ -127,7 +127,7 @@ func (r *Runner[S]) tamperWithCommand(event *outbox.Event, ts troubles, byComman
 		case refused:
 			event.Type = outbox.Skipped
 			reply, err := wire.Reply{Ref: command.Ref, Outcome: wire.Refused, Reason: errInjected.Error()}.Event(command.ReplyTo, "")
-			return errors.Join(err, r.engine.HandleReply(r.ctx, tx, reply))
+			return errors.Join(err, r.engine.HandleReplies(r.ctx, tx, []outbox.Event{reply}))
 		case fails:
 			event.Type = outbox.Skipped
 		case timesOut, unconfirmed: // It is the reply, or a signal, that is lost.

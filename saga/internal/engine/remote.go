@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
@@ -88,13 +90,40 @@ func Envelope(id, instance string, message flow.Message) store.SagaMessage {
 	}
 }
 
-// HandleReply hands a reply to its saga. That takes no definition, so a replica
-// that does not know the saga loses nothing.
-func (e *Engine) HandleReply(ctx context.Context, tx pgx.Tx, event outbox.Event) error {
-	reply, err := wire.DecodeReply(event.Payload)
-	if err != nil {
-		return err
+// SagaOfReply returns the id of the saga that a reply is for.
+func SagaOfReply(event outbox.Event) string {
+	reply, _ := wire.DecodeReply(event.Payload) // Handling it reports the error.
+	return reply.SagaID
+}
+
+// HandleReplies hands replies to their sagas. That takes no definition, so a replica that
+// does not know a saga loses nothing. It waits for a saga's lock only if it needs no other.
+func (e *Engine) HandleReplies(ctx context.Context, tx pgx.Tx, events []outbox.Event) error {
+	var posts pgx.Batch
+	ids, refusals := make([]string, len(events)), make([]store.Refusal, len(events))
+	for i, event := range events {
+		reply, err := wire.DecodeReply(event.Payload)
+		if err != nil {
+			return err
+		}
+		ids[i] = reply.SagaID
+		e.db.Queue(&posts, store.PostToSaga(Envelope(reply.SagaID, reply.Instance, messageOf(reply)), &refusals[i]))
 	}
+	if ids = slices.Compact(ids); len(ids) > 1 {
+		var locked bool
+		if err := tx.SendBatch(ctx, e.db.Batch(store.TryLockSagas(ids, &locked)...)).Close(); err != nil || !locked {
+			return cmp.Or(e.db.Schema.Explain(err), consumer.ErrBusy)
+		}
+	}
+	// A reply to a saga that is finished, gone or another database's is refused, and stale.
+	err := tx.SendBatch(ctx, &posts).Close()
+	if slices.Contains(refusals, "") {
+		e.Notifier.Wake()
+	}
+	return e.db.Schema.Explain(err)
+}
+
+func messageOf(reply wire.Reply) flow.Message {
 	message := flow.Message{Subject: flow.Reply, Name: reply.CommandID, Outcome: flow.Done, Body: reply.Body}
 	switch reply.Outcome {
 	case wire.Refused:
@@ -102,12 +131,7 @@ func (e *Engine) HandleReply(ctx context.Context, tx pgx.Tx, event outbox.Event)
 	case wire.NothingToUndo:
 		message.Outcome, message.Body = flow.Skipped, nil
 	}
-	// A reply to a saga that is finished, gone or another database's is stale.
-	refusal, err := Envelope(reply.SagaID, reply.Instance, message).Post(ctx, tx, e.db.Schema)
-	if refusal == "" {
-		e.Notifier.Wake()
-	}
-	return err
+	return message
 }
 
 const (
