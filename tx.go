@@ -7,6 +7,7 @@ import (
 
 	"github.com/inorder/inorder/internal/eventtx"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/wake"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga"
 )
@@ -36,21 +37,16 @@ func (s *Service) TxWith(ctx context.Context, options pgx.TxOptions, do func(tx 
 		return err
 	}
 	defer conn.Release()
+	engines := wake.Of(s.sagas)
+	woken := engines.Made()
 	err = eventtx.Run(ctx, conn.Conn(), options, s.config.outbox(), func(tx *eventtx.Tx) error {
 		return do(&Tx{Tx: tx, events: tx, sagas: s.sagas})
 	})
 	if err == nil {
-		s.wake()
+		s.wakeRelays() // Even with nothing emitted, since a trigger may have appended.
+		engines.Repeat(woken)
 	}
 	return err
-}
-
-// wake spares the relay and the engine their pause. What they miss, they find at their next look.
-func (s *Service) wake() {
-	if p := s.running.Load(); p != nil && p.relay != nil {
-		p.relay.Wake()
-	}
-	s.sagas.Wake()
 }
 
 // In joins a transaction that you began and will end, such as a *sql.Tx in

@@ -51,8 +51,8 @@ type Config struct {
 
 	// Source defaults to [Poll].
 	Source Source
-	// Listen has an idle relay woken by appends that notify; see
-	// [outbox.Outbox.Notify]. It takes one more connection, a direct one.
+	// Listen has an idle relay woken by Services elsewhere, and by appends that notify; see
+	// [outbox.Outbox.Notify]. It takes one more connection, a direct one. A Service listens without it.
 	Listen bool
 
 	// MaxInFlight limits the events that await the broker's answer. The default is 10,000.

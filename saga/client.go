@@ -10,6 +10,7 @@ import (
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/wake"
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
 	"github.com/inorder/inorder/saga/internal/wire"
@@ -33,6 +34,7 @@ var (
 
 // Client inspects and steers sagas. It needs no definitions and no engine in its process.
 type Client struct {
+	carrier
 	db       pg.DB
 	notifier *engine.Notifier
 	tx       pgx.Tx
@@ -40,6 +42,8 @@ type Client struct {
 	by       string
 	operator bool
 }
+
+type carrier = wake.Carrier
 
 // NewClient returns a client of the sagas in a schema; "" stands for "inorder".
 func NewClient(pool *pgxpool.Pool, schema string) (*Client, error) {
@@ -49,7 +53,8 @@ func NewClient(pool *pgxpool.Pool, schema string) (*Client, error) {
 	if err := pg.Schema(schema).Validate(); err != nil {
 		return nil, fmt.Errorf("saga: Schema: %w", err)
 	}
-	return &Client{db: pg.DB{Pool: pool, Schema: pg.Schema(schema)}, notifier: engine.NewNotifier()}, nil
+	notifier := engine.NewNotifier()
+	return &Client{carrier: wake.Carry(notifier.Call), db: pg.DB{Pool: pool, Schema: pg.Schema(schema)}, notifier: notifier}, nil
 }
 
 // In returns a client whose signals and other actions take effect if, and only

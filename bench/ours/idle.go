@@ -24,7 +24,7 @@ const (
 
 // IdleService measures replicas on their defaults, which share nothing but the database and the
 // broker. After each silence, one of them makes an event, which is timed from its commit to its
-// handler, or starts a saga of remote steps, which is timed until its last step is recorded.
+// handler, or starts a saga of remote steps, which is timed until Wait returns.
 func IdleService(replicas, probes int) func(*rig.Run) {
 	return func(r *rig.Run) {
 		db, topics := r.Database(rig.WithEffects(Empty)), r.Topics(1, 0)
@@ -47,12 +47,10 @@ func IdleService(replicas, probes int) func(*rig.Run) {
 			return (<-handled).Sub(committed)
 		}
 		saga := func(app *inorder.Service) time.Duration {
-			id := r.Name("probe")
+			id, began := r.Name("probe"), time.Now()
 			rig.Check(start(r.Ctx, app, remote, id))
-			for r.Ctx.Err() == nil && rig.Value[bool](db, `SELECT finished_at IS NULL FROM inorder.sagas WHERE id = $1`, id) {
-				r.Sleep(50 * time.Millisecond) // The database has both times.
-			}
-			return rig.Value[time.Duration](db, `SELECT finished_at - started_at FROM inorder.sagas WHERE id = $1 AND status = 'completed'`, id)
+			rig.Must(app.Sagas().Wait(r.Ctx, id))
+			return time.Since(began)
 		}
 
 		// The groups settle, and each replica connects and prepares its statements.

@@ -3,6 +3,7 @@ package stacks_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"os/user"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/internal/testharness/tether"
 	"github.com/inorder/inorder/migrations"
@@ -85,7 +87,14 @@ func TestPgBouncerInTransactionMode(t *testing.T) {
 	if major > 1 || minor >= 22 { // The first to see that DISCARD ALL drops prepared statements.
 		modes, settings = append(modes, pgx.QueryExecModeCacheStatement), "max_prepared_statements = 200"
 	}
-	eachMode(t, startPgBouncer(t, settings), modes...)
+	url := startPgBouncer(t, settings)
+	eachMode(t, url, modes...)
+
+	conn := must(pgx.Connect(t.Context(), url))(t)
+	defer conn.Close(t.Context())
+	if err := store.Listen(t.Context(), conn); !errors.Is(err, store.ErrPooler) {
+		t.Errorf("listening gave %v; notifications would reach PgBouncer's other clients", err)
+	}
 }
 
 // startPgBouncer wipes the session after each transaction, so that relying on it fails every time.

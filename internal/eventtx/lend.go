@@ -2,30 +2,47 @@ package eventtx
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/outbox"
 )
 
-type outboxKey struct{}
+type serviceKey struct{}
+
+type service struct {
+	box      outbox.Outbox
+	appended func()
+}
 
 // WithOutbox returns the context for a Service's parts. Under it, [Lend] makes
-// their transactions take events for box.
-func WithOutbox(ctx context.Context, box outbox.Outbox) context.Context {
-	return context.WithValue(ctx, outboxKey{}, box)
+// their transactions take events for box, and [Appended] calls appended.
+func WithOutbox(ctx context.Context, box outbox.Outbox, appended func()) context.Context {
+	return context.WithValue(ctx, serviceKey{}, &service{box, appended})
+}
+
+// Appended tells the Service, if ctx is one's, that events have committed.
+func Appended(ctx context.Context) {
+	if s, ok := ctx.Value(serviceKey{}).(*service); ok {
+		s.appended()
+	}
 }
 
 // Lend calls do with tx, which takes events if ctx is from [WithOutbox]. Those
-// that are still queued when do returns nil are sent then.
-func Lend(ctx context.Context, tx pgx.Tx, do func(context.Context, pgx.Tx) error) error {
-	box, ok := ctx.Value(outboxKey{}).(outbox.Outbox)
+// that are still queued when do returns nil are sent then. It sets appends if do
+// has emitted, or has asked for the outbox, as an append does.
+func Lend(ctx context.Context, tx pgx.Tx, appends *atomic.Bool, do func(context.Context, pgx.Tx) error) error {
+	s, ok := ctx.Value(serviceKey{}).(*service)
 	if !ok {
 		return do(ctx, tx)
 	}
-	q := &queue{ctx: ctx, box: box, inner: tx}
+	q := &queue{ctx: ctx, box: s.box, inner: tx}
 	if err := q.call(func(tx *Tx) error { return do(ctx, tx) }); err != nil {
 		return err
+	}
+	if q.appends.Load() {
+		appends.Store(true)
 	}
 	return q.flush(ctx)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sync/atomic"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -32,6 +33,7 @@ type queue struct {
 	// refusal is the error of the event that aborted the transaction.
 	refusal error
 	misused bool
+	appends atomic.Bool
 }
 
 // queued is an event, and the statement that appends it.
@@ -54,6 +56,7 @@ func (q *queue) add(event outbox.Event) error {
 			statement.Arguments[i] = event.Payload
 		}
 	}
+	q.appends.Store(true)
 	q.events = append(q.events, queued{event, statement})
 	return nil
 }

@@ -45,9 +45,6 @@ func Clock(ctx context.Context, db Runner) (now time.Time, err error) {
 	return now, err
 }
 
-// Listen subscribes a connection to the notify function's notifications.
-const Listen = `LISTEN inorder`
-
 // LSN is a place in the WAL.
 type LSN uint64
 

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/inorder/inorder/internal/eventtx"
 	"github.com/inorder/inorder/internal/pg"
 )
 
@@ -84,6 +85,9 @@ func (t *Tx) commit(ctx context.Context, closing, opening *pgx.Batch) (begun, er
 		// The chain leaves End a transaction to roll back, which closes what was lent.
 		err = pg.CommitConfirmed(bounded, t.conn.Conn().PgConn(), `COMMIT AND CHAIN`)
 		committed = err == nil
+	}
+	if committed && t.Appends.Load() {
+		eventtx.Appended(ctx)
 	}
 
 	switch {

@@ -9,14 +9,15 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 )
 
-// Send is [Tx.Send] from within a call, after users' code has had tx, as in a
-// participant. In a transaction of the user's own, it only sends the batch.
+// Send is [Tx.Send] from within a call, after users' code has had tx, for a participant's
+// reply. In a transaction of the user's own, it only sends the batch.
 func Send(ctx context.Context, tx pgx.Tx, batch *pgx.Batch) error {
 	tx, err := eventtx.Unwrap(ctx, tx)
 	if err != nil {
 		return err
 	}
 	if g, guarded := tx.(guard); guarded && !g.closed.Load() {
+		g.owner.Appends.Store(true)
 		return sendAs(ctx, g.tx.Conn(), g.owner.role, batch)
 	}
 	return tx.SendBatch(ctx, batch).Close()

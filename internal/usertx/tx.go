@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -20,6 +21,9 @@ type Tx struct {
 	// lease is nil once the next transaction, or abandoned code, has the connection.
 	*lease
 	tx pgx.Tx
+
+	// Appends has the commit wake a Service's relays.
+	Appends atomic.Bool
 
 	// role and standby are as the transaction found them.
 	role    string
@@ -124,7 +128,7 @@ func (t *Tx) Call(ctx context.Context, timeout time.Duration, f func(context.Con
 	conn := t.conn.Conn().PgConn()
 	socket := conn.Conn()
 
-	call := start(func() error { return eventtx.Lend(ctx, guard, f) })
+	call := start(func() error { return eventtx.Lend(ctx, guard, &t.Appends, f) })
 	if !call.await(ctx) {
 		// The socket is the one part of a connection that two goroutines may touch.
 		// Closing it ends the transaction, and any query that the code is in.

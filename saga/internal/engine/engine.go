@@ -147,7 +147,7 @@ func (e *Engine) poll(ctx context.Context, wake chan<- struct{}) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-e.Notifier.woken:
+		case <-e.Notifier.Woken:
 			quiet = 0
 		case <-time.After(retry.Delay(quiet, time.Millisecond, e.PollInterval)):
 		}

@@ -3,12 +3,15 @@ package engine
 import (
 	"slices"
 	"sync"
+
+	"github.com/inorder/inorder/internal/wake"
 )
 
 // Notifier spares an engine and its clients in one process from waiting for each
 // other's next poll. It buys speed and nothing else.
 type Notifier struct {
-	woken chan struct{}
+	// Call tells the engine that work is coming.
+	*wake.Call
 
 	mu       sync.Mutex
 	watchers map[string][]chan struct{}
@@ -16,11 +19,8 @@ type Notifier struct {
 
 // NewNotifier returns a notifier that nobody listens to yet.
 func NewNotifier() *Notifier {
-	return &Notifier{woken: make(chan struct{}, 1), watchers: map[string][]chan struct{}{}}
+	return &Notifier{Call: wake.NewCall(), watchers: map[string][]chan struct{}{}}
 }
-
-// Wake tells the engine that work is coming.
-func (n *Notifier) Wake() { notify(n.woken) }
 
 // Watch returns a channel that receives when the saga ends or gets stuck here.
 func (n *Notifier) Watch(id string) (ended <-chan struct{}, stop func()) {

@@ -213,6 +213,7 @@ func (t *turn) queueEvents(batch *pgx.Batch) error {
 		if err := t.Outbox.Queue(batch, event, nil); err != nil {
 			return err
 		}
+		t.tx.Appends.Store(true)
 	}
 	return nil
 }
