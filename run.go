@@ -34,7 +34,8 @@ func (s *Service) Run(ctx context.Context) error {
 	if err == nil {
 		s.running.Store(&p)
 		defer s.running.Store(nil)
-		err = p.run(eventtx.WithOutbox(ctx, s.config.outbox()))
+		defer s.shareWakeUps(ctx, &p)()
+		err = p.run(eventtx.WithOutbox(ctx, s.config.outbox(), s.wakeRelays))
 	}
 	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) { // Being stopped while starting is a clean stop too.
 		return nil

@@ -19,7 +19,6 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/consumer"
-	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/wake"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/saga"
@@ -33,8 +32,8 @@ type Service struct {
 	pool   *pgxpool.Pool
 	router *message.Router
 	sagas  *saga.Client
-	// otherRelays wakes the relays of other processes.
-	otherRelays *wake.Sender
+	// relays is for those of other processes.
+	relays *wake.Call
 	// running holds the parts from when all have started until Run returns.
 	running atomic.Pointer[parts]
 
@@ -61,11 +60,8 @@ func New(pool *pgxpool.Pool, config Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := pg.DB{Pool: pool, Schema: pg.Schema(config.Schema)}
-	wake.Of(sagas).Others = &wake.Sender{DB: db, Kind: wake.Engines}
 	return &Service{
-		otherRelays: &wake.Sender{DB: db, Kind: wake.Relays},
-		config:      config, pool: pool, sagas: sagas, router: message.NewDefaultRouter(routerLogger(config.Logger)),
+		config: config, pool: pool, sagas: sagas, relays: wake.NewCall(), router: message.NewDefaultRouter(routerLogger(config.Logger)),
 		names: map[string]bool{}, consumers: map[string]*consumer.Consumer{}, participants: map[string]*saga.Participant{},
 	}, nil
 }

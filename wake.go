@@ -12,11 +12,11 @@ func (s *Service) wakeRelays() {
 	if p := s.running.Load(); p != nil && p.relay != nil {
 		p.relay.Wake()
 	}
-	s.otherRelays.Send()
+	s.relays.Wake()
 }
 
-// listen has other replicas wake this one's relay and engine, until stop is called.
-func (s *Service) listen(ctx context.Context, p *parts) (stop func()) {
+// shareWakeUps has this replica and the others wake each other, until stop is called.
+func (s *Service) shareWakeUps(ctx context.Context, p *parts) (stop func()) {
 	wakers := map[wake.Kind]func(){}
 	if p.relay != nil && !s.config.Relay.Listen {
 		wakers[wake.Relays] = p.relay.Wake
@@ -25,9 +25,11 @@ func (s *Service) listen(ctx context.Context, p *parts) (stop func()) {
 		wakers[wake.Engines] = wake.Of(s.sagas).Here
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	var listening sync.WaitGroup
+	var running sync.WaitGroup
+	running.Go(func() { s.relays.Forward(ctx, s.db(), wake.Relays) })
+	running.Go(func() { wake.Of(s.sagas).Forward(ctx, s.db(), wake.Engines) })
 	if len(wakers) > 0 {
-		listening.Go(func() { wake.Listen(ctx, s.db(), s.config.Logger, wakers) })
+		running.Go(func() { wake.Listen(ctx, s.db(), s.config.Logger, wakers) })
 	}
-	return func() { cancel(); listening.Wait() }
+	return func() { cancel(); running.Wait() }
 }

@@ -20,7 +20,8 @@ func TestAnotherReplicaWakesTheEngine(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	defer replicas[0].listen(t.Context(), &parts{engine: new(saga.Engine)})()
+	defer replicas[1].shareWakeUps(t.Context(), &parts{})()
+	defer replicas[0].shareWakeUps(t.Context(), &parts{engine: new(saga.Engine)})()
 	woken := wake.Of(replicas[0].sagas).Woken
 	awaitWakeUp := func() {
 		testharness.Eventually(t, "a wake-up", func() bool { return len(woken) > 0 })

@@ -63,8 +63,8 @@ func TestEachWayOfMakingWorkNotifiesOtherReplicas(t *testing.T) {
 		kind string
 		act  func(*testing.T, *inordertest.DB, *inorder.Service)
 	}{
-		"Tx":            {"relays", func(t *testing.T, _ *inordertest.DB, app *inorder.Service) { note(t, app, "a") }},
-		"saga start":    {"engines", func(t *testing.T, db *inordertest.DB, app *inorder.Service) { begin(t, db, app.Sagas()) }},
+		"Tx":            {"relays", func(t *testing.T, _ *inordertest.DB, app *inorder.Service) { start(t, app); note(t, app, "a") }},
+		"saga start":    {"engines", func(t *testing.T, db *inordertest.DB, app *inorder.Service) { start(t, app); begin(t, db, app.Sagas()) }},
 		"handler emits": {"relays", handling(func(_ context.Context, tx pgx.Tx) error { return echoed.Emit(tx, "a", "") })},
 		"handler appends": {"relays", handling(func(ctx context.Context, tx pgx.Tx) error {
 			_, err := outbox.Append(ctx, tx, outbox.Event{Aggregate: outbox.Aggregate{Type: "echo", ID: "a"}, Type: "Echoed"})

@@ -36,15 +36,15 @@ func connectJars(r *rig.Run) string {
 	return jars
 }
 
-// worker is a standalone Kafka Connect. One serves every run, so that its JVM stays warm.
-type worker struct {
+// connectProcess is a standalone Kafka Connect. One serves every run, so that its JVM stays warm.
+type connectProcess struct {
 	url     string
 	process *tether.Process
 }
 
-func connectWorker(r *rig.Run, brokers []string) worker {
-	return rig.Shared(r, "Kafka Connect", func() worker {
-		w := worker{url: fmt.Sprint("http://127.0.0.1:", rig.Must(r.Group.Port()))}
+func connectWorker(r *rig.Run, brokers []string) connectProcess {
+	return rig.Shared(r, "Kafka Connect", func() connectProcess {
+		w := connectProcess{url: fmt.Sprint("http://127.0.0.1:", rig.Must(r.Group.Port()))}
 		properties := filepath.Join(r.Group.Dir, "connect.properties")
 		rig.Check(os.WriteFile(properties, []byte(strings.Join([]string{
 			"listeners=" + w.url,
@@ -69,7 +69,7 @@ func connectWorker(r *rig.Run, brokers []string) worker {
 }
 
 // call uses the REST interface.
-func (w worker) call(ctx context.Context, method, path string, config map[string]string) error {
+func (w connectProcess) call(ctx context.Context, method, path string, config map[string]string) error {
 	var body bytes.Buffer
 	if config != nil {
 		if err := json.NewEncoder(&body).Encode(config); err != nil {

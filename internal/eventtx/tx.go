@@ -71,8 +71,11 @@ func (q *queue) call(do func(*Tx) error) error {
 
 func (t *Tx) isClosed() bool { return t.closed.Load() || t.parent != nil && t.parent.isClosed() }
 
-// Outbox returns where events go.
-func (t *Tx) Outbox() outbox.Outbox { return t.box }
+// Outbox returns where events go. Whoever asks is taken to append there.
+func (t *Tx) Outbox() outbox.Outbox {
+	t.appends.Store(true)
+	return t.box
+}
 
 // Emit queues an event.
 func (t *Tx) Emit(event outbox.Event) error {

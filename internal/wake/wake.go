@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -22,44 +23,17 @@ const (
 
 func (k Kind) payload(schema pg.Schema) string { return string(k) + " " + schema.Name() }
 
-// gap is the least time between a sender's notifications. Those that it woke look often for longer than that.
-const gap = 20 * time.Millisecond
-
-// Sender notifies other processes. It does so in a transaction of its own, since
-// NOTIFY holds a cluster-wide lock through the commit, and can fail it.
-type Sender struct {
-	DB   pg.DB
-	Kind Kind
-	// asked counts the calls of Send that no finished notification has answered.
-	asked atomic.Int64
-}
-
-// Send notifies at once, or within the gap. It never blocks.
-func (s *Sender) Send() {
-	if s.asked.Add(1) > 1 {
-		return
-	}
-	go func() {
-		for asked := int64(1); asked > 0; asked = s.asked.Add(-asked) {
-			ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-			_ = store.Notify(ctx, s.DB.Pool, s.Kind.payload(s.DB.Schema))
-			cancel()
-			time.Sleep(gap)
-		}
-	}()
-}
-
-// Call wakes a worker of this process, and through Others, if set, those elsewhere.
+// Call wakes a worker of this process, and while [Call.Forward] runs, those elsewhere.
 type Call struct {
 	Woken  chan struct{}
-	Others *Sender
+	unsent chan struct{}
 	made   atomic.Int64
 }
 
 // NewCall returns a call that nobody listens to yet.
-func NewCall() *Call { return &Call{Woken: make(chan struct{}, 1)} }
+func NewCall() *Call { return &Call{Woken: make(chan struct{}, 1), unsent: make(chan struct{}, 1)} }
 
-// Wake says that work is coming. Its transaction may have yet to commit.
+// Wake says that work is coming. Its transaction may have yet to commit. It never blocks.
 func (c *Call) Wake() {
 	c.made.Add(1)
 	c.everywhere()
@@ -76,16 +50,36 @@ func (c *Call) Repeat(made int64) {
 }
 
 func (c *Call) everywhere() {
-	if c.Here(); c.Others != nil {
-		c.Others.Send()
-	}
+	c.Here()
+	signal(c.unsent)
 }
 
 // Here wakes only the worker of this process.
-func (c *Call) Here() {
+func (c *Call) Here() { signal(c.Woken) }
+
+func signal(c chan<- struct{}) {
 	select {
-	case c.Woken <- struct{}{}:
+	case c <- struct{}{}:
 	default:
+	}
+}
+
+// gap is the least time between a call's notifications. Those that it woke look often for longer than that.
+const gap = 20 * time.Millisecond
+
+// Forward notifies other processes of the wake-ups, until stop ends. It does so in transactions
+// of its own, since NOTIFY holds a cluster-wide lock through the commit, and can fail it.
+func (c *Call) Forward(stop context.Context, db pg.DB, kind Kind) {
+	for {
+		select {
+		case <-stop.Done():
+			return
+		case <-c.unsent:
+		}
+		ctx, cancel := context.WithTimeout(stop, time.Second)
+		_ = store.Notify(ctx, db.Pool, kind.payload(db.Schema))
+		cancel()
+		retry.Sleep(stop, gap)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/testharness"
 )
 
@@ -30,30 +31,38 @@ func listening(t *testing.T, db pg.DB) (relays, engines *atomic.Int64) {
 	return relays, engines
 }
 
+func forwarding(t *testing.T, db pg.DB, kind Kind) *Call {
+	call := NewCall()
+	var running sync.WaitGroup
+	running.Go(func() { call.Forward(t.Context(), db, kind) })
+	t.Cleanup(running.Wait)
+	return call
+}
+
 func TestOnlyTheKindAndSchemaThatWereMeantAreWoken(t *testing.T) {
 	pool := inordertest.NewDB(t).Pool
 	db := pg.DB{Pool: pool, Schema: "one"}
 	relays, engines := listening(t, db)
-	other := &Sender{DB: pg.DB{Pool: pool, Schema: "other"}, Kind: Relays}
-	other.Send()
-	testharness.Eventually(t, "the other schema's notification", func() bool { return other.asked.Load() == 0 })
-	(&Sender{DB: db, Kind: Engines}).Send()
+	if err := store.Notify(t.Context(), pool, Relays.payload("other")); err != nil {
+		t.Fatal(err)
+	}
+	forwarding(t, db, Engines).Wake()
 	testharness.Eventually(t, "the engine's wake-up", func() bool { return engines.Load() > 0 })
 	if relays.Load() != 0 {
 		t.Error("the relay was woken too")
 	}
 }
 
-func TestABusySenderNotifiesOnceInEachGapAndAfterItsLastCall(t *testing.T) {
+func TestABusyCallNotifiesOnceInEachGapAndAfterItsLastCall(t *testing.T) {
 	db := pg.DB{Pool: inordertest.NewDB(t).Pool, Schema: "busy"}
 	relays, _ := listening(t, db)
-	sender, began := &Sender{DB: db, Kind: Relays}, time.Now()
+	call, began := forwarding(t, db, Relays), time.Now()
 	for relays.Load() < 3 {
-		sender.Send()
+		call.Wake()
 		time.Sleep(gap / 100)
 	}
 	before := relays.Load()
-	sender.Send()
+	call.Wake()
 	testharness.Eventually(t, "the last call's notification", func() bool { return relays.Load() > before })
 	if sent, most := relays.Load(), int64(time.Since(began)/gap)+1; sent > most {
 		t.Errorf("%d notifications were sent, in time for %d", sent, most)
