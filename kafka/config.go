@@ -105,7 +105,8 @@ func (c Config) Client(options ...kgo.Opt) (*kgo.Client, error) {
 		// The relay keeps order and consumers drop duplicates. Sequence numbers would only keep records from failing.
 		kgo.DisableIdempotentWrite(), kgo.RecordRetries(4), kgo.RecordPartitioner(nil), kgo.MaxBufferedRecords(1 << 18),
 		kgo.ProducerLinger(time.Millisecond), kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(64 << 20),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100 * time.Millisecond), kgo.FetchMaxBytes(16 << 20),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100 * time.Millisecond),
+		kgo.FetchMaxBytes(2 << 20), // A broker withholds a whole fetch that would pass a quota, so large ones reach only half of it.
 		kgo.SessionTimeout(10 * time.Second), kgo.HeartbeatInterval(time.Second),
 		kgo.Balancers(kgo.CooperativeStickyBalancer(), kgo.RangeBalancer()), // sarama's members offer only the second.
 	}, c.Options, options)...)

@@ -43,12 +43,33 @@ func Example() {
 }
 
 func ExampleConfig() {
-	_, err := kafka.NewPublisher(kafka.Config{
+	config := kafka.Config{
 		Brokers: []string{"localhost:9093"},
 		TLS:     &tls.Config{},
-		SASL:    kafka.SASL{Mechanism: "SCRAM-SHA-512", User: "orders", Password: "from your secrets"},
-		Options: []kgo.Opt{kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.RequiredAcks(kgo.LeaderAck())},
-	})
+		SASL:    kafka.SASL{Mechanism: "SCRAM-SHA-512", User: "orders", Password: password},
+		Options: []kgo.Opt{kgo.ProducerBatchCompression(kgo.ZstdCompression())},
+	}
+	config.Options = append(config.Options, kgo.RequiredAcks(kgo.LeaderAck()))
+
+	_, err := kafka.NewPublisher(config)
 	fmt.Println(err)
 	// Output: kafka: Options must leave kgo.RequiredAcks alone: events could be lost
+}
+
+const password = "from your secrets"
+
+// awsConfig stands for the AWS SDK's aws.Config.
+var awsConfig struct {
+	Credentials interface {
+		Retrieve(context.Context) (struct{ AccessKeyID, SecretAccessKey, SessionToken string }, error)
+	}
+}
+
+func ExampleSASL() {
+	var config kafka.Config
+	config.SASL = kafka.SASL{Mechanism: "AWS_MSK_IAM", Refresh: func(ctx context.Context) (kafka.SASL, error) {
+		keys, err := awsConfig.Credentials.Retrieve(ctx)
+		return kafka.SASL{User: keys.AccessKeyID, Password: keys.SecretAccessKey, Token: keys.SessionToken}, err
+	}}
+	fmt.Println(config.SASL.Mechanism)
 }

@@ -105,6 +105,8 @@ func (f securityFlags) sasl() (kafka.SASL, error) {
 		if login.User == "" || login.Password == "" {
 			return login, errors.New("--kafka-sasl AWS_MSK_IAM needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 		}
+	case mechanism != "" && (login.User == "" || login.Password == ""):
+		return login, errors.New("--kafka-sasl needs --kafka-user and --kafka-password")
 	}
 	return login, nil
 }

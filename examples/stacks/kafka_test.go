@@ -15,6 +15,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/binding"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/testharness"
@@ -94,11 +95,12 @@ func TestKcatReadsOurRecordsAndAgreesWithOurPartitions(t *testing.T) {
 	startRelay(t, db, kafkaPublisher(t, kafka.Config{}))
 	check(t, db.Drain(t.Context()))
 
+	policy := must(must(admin.New(db.Pool, admin.Config{Schema: db.Schema}))(t).Policy(t.Context()))(t)
 	want := map[string]bool{}
 	for i, at := range column[time.Time](t, db.Pool, `SELECT created_at FROM events ORDER BY substr(id, 2)::integer`) {
 		e := events[i]
-		want[fmt.Sprintf("%s %s _watermill_message_uuid=%s,aggregate_type=%s,aggregate_id=%[1]s,aggregate_version=1,event_type=Placed,created_at=%[5]s,trace=t\n",
-			e.Aggregate.ID, e.Payload, e.ID, ours, at.UTC().Format("2006-01-02T15:04:05.000000Z"))] = true
+		want[fmt.Sprintf("%s %s _watermill_message_uuid=%s,aggregate_type=%s,aggregate_id=%[1]s,aggregate_version=1,event_type=Placed,created_at=%[5]s,inorder_outbox=%[6]s,trace=t\n",
+			e.Aggregate.ID, e.Payload, e.ID, ours, at.UTC().Format("2006-01-02T15:04:05.000000Z"), policy.Outbox)] = true
 	}
 	equal(t, "records", read(ours, "%k %s %h"), slices.Sorted(maps.Keys(want)))
 
