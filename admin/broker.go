@@ -36,6 +36,8 @@ type unseen struct {
 	seen []bool
 }
 
+func (u unseen) next() int64 { return u.from + int64(len(u.seen)) }
+
 // findAbsent lists what is under the cursors before it reads the topics, so
 // that events published meanwhile make no difference.
 func (a *Admin) findAbsent(ctx context.Context, db *store.Store, r Reconciliation, result *Reconciled, progress func()) error {
@@ -44,13 +46,19 @@ func (a *Admin) findAbsent(ctx context.Context, db *store.Store, r Reconciliatio
 		return err
 	}
 	owed := map[string]map[outbox.Aggregate][]unseen{}
-	err = db.WalkPublished(ctx, store.Selection{Since: r.Since}, func(runs []store.Run) error {
-		for _, run := range runs {
-			topic := policy.Topics.Topic(run.Type)
+	err = db.WalkPublished(ctx, store.Selection{Since: r.Since}, false, func(rows []*store.Row) error {
+		for _, row := range rows {
+			topic := policy.Topics.Topic(row.Aggregate.Type)
 			if owed[topic] == nil {
 				owed[topic] = map[outbox.Aggregate][]unseen{}
 			}
-			owed[topic][run.Aggregate] = append(owed[topic][run.Aggregate], unseen{run.From, make([]bool, run.Through-run.From+1)})
+			runs := owed[topic][row.Aggregate]
+			if len(runs) == 0 || runs[len(runs)-1].next() != row.Version {
+				runs = append(runs, unseen{from: row.Version})
+				owed[topic][row.Aggregate] = runs
+			}
+			last := &runs[len(runs)-1]
+			last.seen = append(last.seen, false)
 		}
 		return nil
 	})
@@ -61,7 +69,7 @@ func (a *Admin) findAbsent(ctx context.Context, db *store.Store, r Reconciliatio
 		err := r.Broker.Read(ctx, topic, func(e outbox.Event) {
 			runs := owed[topic][e.Aggregate]
 			after, _ := slices.BinarySearchFunc(runs, e.Version+1, func(u unseen, version int64) int { return int(u.from - version) })
-			if after > 0 && e.Version-runs[after-1].from < int64(len(runs[after-1].seen)) {
+			if after > 0 && e.Version < runs[after-1].next() {
 				runs[after-1].seen[e.Version-runs[after-1].from] = true
 			}
 			result.Records++

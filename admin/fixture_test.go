@@ -38,8 +38,10 @@ func setUp(t *testing.T) *fixture {
 }
 
 // open returns a fixture with a schema of its own.
-func open(t *testing.T) *fixture {
-	f := &fixture{T: t, db: inordertest.NewDB(t), broker: &broker{}}
+func open(t *testing.T) *fixture { return openOn(t, inordertest.NewDB(t)) }
+
+func openOn(t *testing.T, db *inordertest.DB) *fixture {
+	f := &fixture{T: t, db: db, broker: &broker{}}
 	f.Admin = must(admin.New(f.db.Pool, admin.Config{Schema: f.db.Schema, Actor: "tester"}))
 	return f
 }

@@ -36,6 +36,8 @@ type Reconciled struct {
 	// Events counts those checked. Strays are unpublished ones that no relay is going to look at.
 	Events int64 `json:"events"`
 	Strays int64 `json:"strays"`
+	// Rewound ones were published, but their cursors were set back or deleted since.
+	Rewound int64 `json:"rewound"`
 	// Rows counts those of the query. Unappended ones lack their event.
 	Rows       int64 `json:"rows"`
 	Unappended int64 `json:"unappended"`
@@ -55,7 +57,7 @@ const examples = 20
 func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, error) {
 	result := Reconciled{Findings: []Finding{}}
 	progress := func() {
-		result.Difference = result.Strays + result.Unappended + result.Absent
+		result.Difference = result.Strays + result.Rewound + result.Unappended + result.Absent
 		if r.Progress != nil {
 			r.Progress(result)
 		}
@@ -69,7 +71,9 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 			return result, err
 		}
 	}
-	walk := func() error { return findStrays(ctx, db, r.Repair, &result, progress) }
+	walk := func() error {
+		return db.WithoutMoves(ctx, func() error { return a.checkEvents(ctx, db, r.Repair, &result, progress) })
+	}
 	if r.Repair {
 		err = a.audited(ctx, a.entry("repair strays", "every aggregate", "", ""), walk)
 	} else {
@@ -91,7 +95,9 @@ func (a *Admin) Reconcile(ctx context.Context, r Reconciliation) (Reconciled, er
 	return result, err
 }
 
-func findStrays(ctx context.Context, db *store.Store, repair bool, result *Reconciled, progress func()) error {
+// checkEvents compares each shard's hot events, and then its cold ones, with their cursors.
+func (a *Admin) checkEvents(ctx context.Context, db *store.Store, repair bool, result *Reconciled, progress func()) error {
+	described := 0
 	for shard := range store.Shard(store.Shards) {
 		stored, err := db.Positions(ctx, []store.Shard{shard})
 		if err != nil {
@@ -104,6 +110,19 @@ func findStrays(ctx context.Context, db *store.Store, repair bool, result *Recon
 			}
 			result.Events, result.Strays = events+walk.Checked, strays+walk.Strays
 		}
+		err = db.CheckBlocks(ctx, shard, func(last store.Versioned, events, ahead int64) {
+			result.Events, result.Rewound = result.Events+events, result.Rewound+ahead
+			if ahead > 0 && described < examples {
+				described++
+				result.Findings = append(result.Findings, NewFinding("rewound",
+					fmt.Sprintf("version %d of %s was published, and its cursor has since been set back", last.Version, last.Aggregate),
+					a.run("", "seed", "--query", store.SeedQuery(last))))
+			}
+		})
+		if err != nil {
+			return err
+		}
+		progress()
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ type Relay struct {
 	// Topics has the aggregate types that it sends to a topic of another name, as the policy says.
 	Topics map[string]string `json:"topics"`
 	// Troubles has the latest error of each kind of its work that is failing:
-	// publishing, standby, cluster, sweep or reconciliation.
+	// publishing, standby, cluster, move, sweep or reconciliation.
 	Troubles map[string]string `json:"troubles"`
 }
 
@@ -61,6 +61,7 @@ var troubleWords = map[string]string{
 	"publishing":     "cannot read or record events",
 	"standby":        "is waiting for the synchronous standby",
 	"cluster":        "is connected to the wrong Kafka cluster, and sends nothing",
+	"move":           "cannot move published events to compressed storage",
 	"sweep":          "cannot archive or delete old events",
 	"reconciliation": "cannot reconcile its shards",
 }

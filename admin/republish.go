@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
@@ -74,24 +73,23 @@ func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republic
 		return result, err
 	}
 	sendSelected := func() error {
-		return db.WalkPublished(ctx, store.Selection(r.Selection), func(runs []store.Run) error {
-			return readRuns(ctx, db, runs, func(queues [][]*outbox.Event) error {
-				for wave := nextWave(&queues, policy); len(wave) > 0; wave = nextWave(&queues, policy) {
-					if !r.DryRun {
-						if err := sendAll(ctx, sender, wave); err != nil {
-							return err
-						}
-					}
-					for _, record := range wave {
-						result.Events++
-						result.Topics[record.Topic]++
-					}
-					if r.Progress != nil {
-						r.Progress(result)
+		return db.WalkPublished(ctx, store.Selection(r.Selection), !r.DryRun, func(rows []*store.Row) error {
+			queues := queuesOf(rows)
+			for wave := nextWave(&queues, policy); len(wave) > 0; wave = nextWave(&queues, policy) {
+				if !r.DryRun {
+					if err := sendAll(ctx, sender, wave); err != nil {
+						return err
 					}
 				}
-				return nil
-			})
+				for _, record := range wave {
+					result.Events++
+					result.Topics[record.Topic]++
+				}
+				if r.Progress != nil {
+					r.Progress(result)
+				}
+			}
+			return nil
 		})
 	}
 	if r.DryRun {
@@ -143,30 +141,18 @@ func (a *Admin) countSwept(ctx context.Context, s Selection, result *Republished
 	return nil
 }
 
-// readRuns reads the runs' events, and passes them on a page at a time, as a queue for each aggregate.
-func readRuns(ctx context.Context, db *store.Store, runs []store.Run, use func(queues [][]*outbox.Event) error) error {
-	for len(runs) > 0 {
-		page, err := db.ReadRanges(ctx, column(runs, func(r store.Run) cursor.Range {
-			return cursor.Range{Aggregate: r.Aggregate, From: r.From, Through: r.Through}
-		}))
-		if err != nil || len(page.Rows) == 0 {
-			return err
+// queuesOf returns what is published for the rows, as a queue for each aggregate.
+func queuesOf(rows []*store.Row) (queues [][]*outbox.Event) {
+	places := map[outbox.Aggregate]int{}
+	for _, row := range rows {
+		place, met := places[row.Aggregate]
+		if !met {
+			place = len(queues)
+			places[row.Aggregate], queues = place, append(queues, nil)
 		}
-		queues := make([][]*outbox.Event, page.Rows[len(page.Rows)-1].Request+1)
-		for _, row := range page.Rows {
-			r := &runs[row.Request]
-			if row.Version == r.From { // Otherwise its predecessor was swept.
-				row.PreviousID = r.PreviousID
-			}
-			r.From, r.PreviousID = row.Version+1, row.ID
-			queues[row.Request] = append(queues[row.Request], row.Outgoing())
-		}
-		if err := use(queues); err != nil || !page.Full {
-			return err
-		}
-		runs = runs[len(queues)-1:]
+		queues[place] = append(queues[place], row.Outgoing())
 	}
-	return nil
+	return queues
 }
 
 // nextWave takes the first event of each queue, and drops the queues that are empty.

@@ -3,11 +3,9 @@ package admin
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/outbox"
 )
 
 // repair fetches events from the outbox into one consumer's parked events. A nil one does nothing.
@@ -72,12 +70,13 @@ func (r *repair) flush(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}
-	err := readRuns(ctx, r.outbox, r.runs, func(queues [][]*outbox.Event) error {
+	err := r.outbox.ReadRuns(ctx, r.runs, func(rows []*store.Row) error {
 		statements := r.firsts
 		if r.auditID == 0 {
 			statements = append(statements, store.AuditAhead(r.consumer.entry("repair consumer", r.Consumer, "from outbox "+r.policy.Outbox, ""), &r.auditID))
 		}
-		for _, event := range slices.Concat(queues...) {
+		for _, row := range rows {
+			event := row.Outgoing()
 			event.Outbox = r.policy.Outbox
 			statements = append(statements, store.HandOver(r.Consumer, event))
 		}

@@ -68,6 +68,8 @@ func TestAllThatTheReleaseLeftIsFinishedAfterAnUpgrade(t *testing.T) {
 	ctx, w := t.Context(), newWorld(t)
 	loadFixture(w)
 	wantEveryKindOfWork(w)
+	const eventSQL = `(aggregate_type, aggregate_id, version, id, event_type, headers, payload, created_at, skipped, size)::text`
+	released := w.column(`SELECT ` + eventSQL + ` FROM inorder.events`)
 	must(t, migrations.Up(ctx, w.superuser, ""))
 	if strays := w.column(`
 		SELECT relname::text FROM pg_class WHERE relnamespace = 'inorder'::regnamespace AND (relowner <> 'inorder_owner'::regrole
@@ -148,5 +150,12 @@ func TestAllThatTheReleaseLeftIsFinishedAfterAnUpgrade(t *testing.T) {
 		return w.column(`SELECT 'waiting ' || aggregate_id FROM inorder.pending_events UNION ALL SELECT 'held ' || aggregate_id FROM inorder.held_aggregates
 			UNION ALL SELECT 'parked ' || aggregate_id FROM inorder.parked UNION ALL SELECT 'set aside ' || id FROM inorder.set_aside`)
 	})
+	awaitEqual(t, "every event to move", []string{}, func() []string { return w.column(`SELECT id FROM inorder.events`) })
+	if got := w.column(`SELECT ` + eventSQL + ` FROM inorder.retained_events`); len(released) == 0 ||
+		slices.ContainsFunc(released, func(event string) bool { return !slices.Contains(got, event) }) {
+		t.Errorf("some of the release's %d events are not retained as they were", len(released))
+	}
+	add("given-id", "1", 0, "published", 1)
+	add("given-id", "2", 0, "waiting", 2)
 	w.inorder(0, "reconcile")
 }

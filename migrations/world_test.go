@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
@@ -76,7 +77,7 @@ func (w *world) runRelay() {
 	publisher, err := kafka.NewPublisher(kafka.Config{Brokers: w.Brokers})
 	must(w.t, err)
 	w.t.Cleanup(func() { must(w.t, publisher.Close()) })
-	r, err := relay.New(w.Connect("relay"), publisher, relay.Config{})
+	r, err := relay.New(w.Connect("relay"), publisher, relay.Config{MoveAfter: 200 * time.Millisecond})
 	must(w.t, err)
 	w.run(r.Run)
 }

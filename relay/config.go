@@ -66,6 +66,9 @@ type Config struct {
 	// IdlePoll is the longest pause between looks for new events. The default is 200 ms.
 	IdlePoll time.Duration
 
+	// MoveAfter is the age at which a published event leaves the table that writers
+	// touch for compressed storage. That takes up to twice as long. The default is 30 s.
+	MoveAfter time.Duration
 	// Retention is how long an event is kept after it was published. The database
 	// keeps the longest that any replica has stated, or 7 days if none has. Zero states nothing.
 	Retention time.Duration
@@ -76,8 +79,8 @@ type Config struct {
 	// ArchiveTimeout is how long one call of Archive may take, for up to about 4 MB.
 	// One that overruns is abandoned. The default is 30 s.
 	ArchiveTimeout time.Duration
-	// ReconcileEvery is how often all retained events are compared with the
-	// cursors. The default is 6 hours.
+	// ReconcileEvery is how often the events that have not been moved are compared
+	// with the cursors. The default is 6 hours.
 	ReconcileEvery time.Duration
 }
 
@@ -100,6 +103,7 @@ func (c Config) withDefaults() (Config, error) {
 		setting.Count("relay: Config.MaxAttempts", &c.MaxAttempts, 5, 1),
 		setting.Duration("relay: Config.AckTimeout", &c.AckTimeout, 10*time.Second, 10*time.Millisecond),
 		setting.Duration("relay: Config.IdlePoll", &c.IdlePoll, 200*time.Millisecond, time.Millisecond),
+		setting.Duration("relay: Config.MoveAfter", &c.MoveAfter, 30*time.Second, 100*time.Millisecond),
 		setting.Duration("relay: Config.Retention", &c.Retention, 0, store.LeastRetention),
 		setting.Duration("relay: Config.ArchiveTimeout", &c.ArchiveTimeout, 30*time.Second, 10*time.Millisecond),
 		setting.Duration("relay: Config.ReconcileEvery", &c.ReconcileEvery, 6*time.Hour, 100*time.Millisecond))

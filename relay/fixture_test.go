@@ -239,7 +239,7 @@ func (f *fixture) drainInto(published func() []outbox.Event) inordertest.Report 
 	f.t.Helper()
 	f.check(f.Drain(f.t.Context()))
 	f.awaitSQL(`SELECT count(*) = 0 FROM holds`)
-	rows, _ := f.Pool.Query(f.t.Context(), `SELECT aggregate_type, aggregate_id, version, id, event_type, payload FROM events`)
+	rows, _ := f.Pool.Query(f.t.Context(), `SELECT aggregate_type, aggregate_id, version, id, event_type, payload FROM retained_events`)
 	var e outbox.Event
 	_, err := pgx.ForEachRow(rows, []any{&e.Aggregate.Type, &e.Aggregate.ID, &e.Version, &e.ID, &e.Type, &e.Payload}, func() error {
 		if !f.recorded[e.ID] {

@@ -21,11 +21,16 @@ const (
 	soonestLook, latestLook = 100 * time.Millisecond, 2 * time.Second
 	// maxAbandoned bounds the calls of Archive that may hang at once. Each holds a page.
 	maxAbandoned = 4
+	// A move waits up to longestYield before each page while there is a backlog. Were it
+	// to wait for ever, the hot table would grow just when that costs writers most.
+	longestYield = 2 * time.Second
+	// A block has the events of one period, which is this part of the retention, and a day at most.
+	periodsRetained, longestPeriod = 8, 24 * time.Hour
 )
 
-// maintenance sweeps and reconciles shards, beside the publishing and each on a
-// goroutine of its own. The database remembers when each was last done, so the
-// work is done once, however many replicas come and go.
+// maintenance moves events into blocks, and sweeps and reconciles shards, beside
+// the publishing and each on a goroutine of its own. The database remembers when
+// each was last done, so the work is done once, however many replicas come and go.
 type maintenance struct {
 	*Relay
 	// db is the current session's.
@@ -45,6 +50,7 @@ type job struct {
 
 func (m *maintenance) jobs() []job {
 	return []job{
+		{workMoving, m.moveAfter, (*store.Store).DueForMove, m.move},
 		{workSweep, func() time.Duration { return min(m.retention(), sweepEvery) }, (*store.Store).DueForSweep, m.sweep},
 		{workReconciling, func() time.Duration { return m.config.ReconcileEvery }, (*store.Store).DueForReconciliation, m.reconcile},
 	}
@@ -102,12 +108,35 @@ func (m *maintenance) reconcile(ctx context.Context, db *store.Store, shard stor
 		if err := db.Reconcile(ctx, walk); err != nil {
 			return err
 		}
-		retry.Sleep(ctx, time.Since(started)) // It reads every event, so it takes half a connection at most.
+		retry.Sleep(ctx, time.Since(started)) // It reads every hot event, so it takes half a connection at most.
 	}
 	if walk.Strays > 0 {
 		m.config.Logger.Warn("reconciliation found stray events, which will now be published", "shard", shard, "events", walk.Strays)
 	}
 	return db.Reconciled(ctx, walk)
+}
+
+// moveAfter is both how long an event stays hot, and the time between a shard's moves.
+// Only blocks are swept, so it is never longer than the retention.
+func (m *maintenance) moveAfter() time.Duration {
+	return min(m.config.MoveAfter, cmp.Or(m.policy.inForce.Load().EventRetention, Forever))
+}
+
+func (m *maintenance) move(ctx context.Context, db *store.Store, shard store.Shard) error {
+	retention := cmp.Or(m.policy.inForce.Load().EventRetention, Forever)
+	walk := &store.Move{Shard: shard, Age: m.moveAfter(), Period: min(retention/periodsRetained, longestPeriod)}
+	for !walk.Done {
+		for until := time.Now().Add(longestYield); m.backlogged.Load() && !isDue(until) && retry.Sleep(ctx, soonestLook/4); {
+		}
+		started, before := time.Now(), walk.Moved
+		if err := db.Move(ctx, walk); err != nil {
+			return err
+		}
+		if !walk.Done && walk.Moved == before { // These are held, as millions are in an outage.
+			retry.Sleep(ctx, 4*time.Since(started))
+		}
+	}
+	return db.Moved(ctx, shard)
 }
 
 // retention is the one in force, or zero if this replica may delete nothing.
@@ -119,53 +148,43 @@ func (m *maintenance) retention() time.Duration {
 	return policy.EventRetention
 }
 
-// sweep walks a shard from its oldest events until it meets only young ones.
+// sweep deletes a shard's blocks from the oldest on.
 func (m *maintenance) sweep(ctx context.Context, db *store.Store, shard store.Shard) error {
-	now, err := db.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	// Old rows that were restored from another cluster may sort after all of ours.
-	for _, after := range []store.Mark{{}, {Xid: now.Xmax}} {
-		for more := true; more; {
-			retention := m.retention()
-			if retention == 0 {
-				return nil
-			}
-			page, err := db.Expiry(ctx, shard, after, retention)
-			if err != nil {
-				return err
-			}
-			for marks := page.Expired; len(marks) > 0; {
-				done, err := m.archive(ctx, db, shard, marks)
-				if err == nil {
-					err = db.Delete(ctx, shard, marks[:done], retention, m.config.Archive != nil)
-				}
-				if err != nil {
-					return err
-				}
-				marks = marks[done:]
-			}
-			after, more = page.Last, page.More
+	for {
+		retention := m.retention()
+		if retention == 0 {
+			return nil
+		}
+		blocks, err := db.Expired(ctx, shard, retention)
+		if err != nil {
+			return err
+		}
+		if len(blocks.Numbers) == 0 {
+			return db.Swept(ctx, shard)
+		}
+		if err := m.archive(ctx, db, blocks); err != nil {
+			return err
+		}
+		if allowed, err := db.Delete(ctx, blocks, retention, m.config.Archive != nil); !allowed {
+			return err
 		}
 	}
-	return db.Swept(ctx, shard)
 }
 
-// archive gives the first page of the events at the marks to any Archive, and returns how many marks that covers.
-func (m *maintenance) archive(ctx context.Context, db *store.Store, shard store.Shard, marks []store.Mark) (int, error) {
+// archive gives the blocks' events to any Archive.
+func (m *maintenance) archive(ctx context.Context, db *store.Store, blocks store.Blocks) error {
 	if m.config.Archive == nil {
-		return len(marks), nil
+		return nil
 	}
 	if hung := m.archiving.Load(); hung >= maxAbandoned {
-		return 0, fmt.Errorf("Config.Archive: %d calls overran their deadline and have yet to return", hung)
+		return fmt.Errorf("Config.Archive: %d calls overran their deadline and have yet to return", hung)
 	}
-	page, err := db.ReadMarks(ctx, shard, marks)
-	if err != nil || len(page.Rows) == 0 { // Another replica has deleted them.
-		return len(marks), err
+	rows, err := db.ReadBlocks(ctx, blocks)
+	if err != nil || len(rows) == 0 { // Another replica has deleted them.
+		return err
 	}
-	events, identity := make([]outbox.Event, len(page.Rows)), m.policy.inForce.Load().Outbox
-	for i, row := range page.Rows {
+	events, identity := make([]outbox.Event, len(rows)), m.policy.inForce.Load().Outbox
+	for i, row := range rows {
 		events[i] = row.Event
 		events[i].Outbox = identity
 	}
@@ -175,7 +194,7 @@ func (m *maintenance) archive(ctx context.Context, db *store.Store, shard store.
 		return m.config.Archive(ctx, events)
 	})
 	if err != nil {
-		return 0, fmt.Errorf("Config.Archive: %w", err)
+		return fmt.Errorf("Config.Archive: %w", err)
 	}
-	return page.Rows[len(page.Rows)-1].Request + 1, nil
+	return nil
 }

@@ -10,16 +10,27 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
 	"github.com/inorder/inorder/relay"
 )
 
-// Any open snapshot in the database holds the sweep back, so its tests have a server each.
+// Any open snapshot in the database holds moves back, so these tests have a server each.
 
-// awaitSweep waits until every shard has been swept from start to end.
+// awaitMoved waits until every event has moved. All must be published, and older than MoveAfter.
+func (f *fixture) awaitMoved() {
+	f.t.Helper()
+	f.awaitSQL(`WITH hurried AS (UPDATE shards SET moved_at = '2000-01-01') SELECT NOT EXISTS (SELECT FROM events)`)
+}
+
+// awaitSweep waits until every shard has been moved and then swept, from start to end.
 func (f *fixture) awaitSweep() {
 	f.t.Helper()
+	for range 2 { // The first may have been under way.
+		f.exec(`UPDATE shards SET moved_at = '2000-01-01'`)
+		f.awaitSQL(`SELECT min(moved_at) > '2000-01-01' FROM shards`)
+	}
 	for range 2 { // The first may have been under way.
 		f.exec(`UPDATE shards SET swept_at = '2000-01-01'`)
 		f.awaitSQL(`SELECT min(swept_at) > '2000-01-01' FROM shards`)
@@ -28,10 +39,10 @@ func (f *fixture) awaitSweep() {
 
 func TestNumberingContinuesAfterTheSweep(t *testing.T) {
 	f, _ := newServerFixture(t)
-	f.appendMany("order", 1, 2500) // more than one page of the sweep
+	f.appendMany("order", 1, 2500) // more than one page of a move
 	f.appendIn(f.Pool, "gap", 2)
 	f.start(relay.Config{Retention: time.Second})
-	f.awaitSQL(`SELECT array_agg(aggregate_id) = '{gap}' FROM events`)
+	f.awaitSQL(`SELECT array_agg(aggregate_id) = '{gap}' FROM retained_events`)
 	f.append("0")
 	f.awaitVersions("0", upTo(2501)...)
 }
@@ -41,16 +52,18 @@ func TestRetentionRunsFromPublication(t *testing.T) {
 	f.append("late")
 	f.append("busy")
 	f.exec(`UPDATE events SET created_at = now() - interval '30 days' WHERE aggregate_id = 'late'`)
-	f.start(relay.Config{ReconcileEvery: brief})
+	stop := f.start(relay.Config{MoveAfter: never})
 	f.drain()
+	stop()
 
 	// Eight days pass for the other aggregate, which then gets a new event.
 	f.exec(`UPDATE events SET created_at = created_at - interval '8 days' WHERE aggregate_id = 'busy'`)
+	f.start(relay.Config{MoveAfter: brief})
 	f.append("busy")
 	f.awaitVersions("busy", 1, 2)
-	f.exec(`UPDATE shards SET swept_at = '2000-01-01'`)
+	f.awaitMoved()
 	f.awaitSweep()
-	if !f.holds(`SELECT array_agg(aggregate_id || version ORDER BY aggregate_id) = '{busy2,late1}' FROM events`) {
+	if !f.holds(`SELECT array_agg(aggregate_id || version ORDER BY aggregate_id) = '{busy2,late1}' FROM retained_events`) {
 		t.Error("the sweep should take the old event of the busy aggregate, and no other")
 	}
 }
@@ -70,7 +83,7 @@ func TestTheSweepSparesWhatAnOldSnapshotCannotSee(t *testing.T) {
 		t.Error("the old snapshot appended version 1 again, under the cursor, where it is lost")
 	}
 	f.check(old.Rollback(t.Context()))
-	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 }
 
 func TestEventsAreArchivedBeforeTheyAreDeleted(t *testing.T) {
@@ -92,7 +105,7 @@ func TestEventsAreArchivedBeforeTheyAreDeleted(t *testing.T) {
 		}
 		return nil
 	}})
-	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 	mu.Lock()
 	defer mu.Unlock()
 	for _, version := range upTo(12) {
@@ -145,7 +158,7 @@ func TestAnArchiveThatHangsOrPanicsStopsOnlyTheSweep(t *testing.T) {
 			})
 			f.awaitProblem("relay_sweep", trouble)
 			mended.Store(true)
-			f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+			f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 			f.awaitHealthy()
 			stop()
 		})
@@ -166,7 +179,25 @@ func TestACallOfArchiveHoldsUpNeitherReconciliationNorTheStop(t *testing.T) {
 	f.exec(`UPDATE shards SET reconciled_at = '2000-01-01'`)
 	f.awaitSQL(`SELECT min(reconciled_at) > '2000-01-01' FROM shards`)
 	stop()
-	if !f.holds(`SELECT count(*) = 1 FROM events`) {
+	if !f.holds(`SELECT count(*) = 1 FROM retained_events`) {
 		t.Error("the event was deleted")
 	}
+}
+
+func TestEventsMoveWhileWritersAndTwoRelaysCarryOn(t *testing.T) {
+	withEachSource(t, func(f *fixture, _ *localpg.Server) {
+		for range 2 {
+			f.start(relay.Config{MoveAfter: 100 * time.Millisecond})
+		}
+		rounds := 0
+		for ; rounds < 10 || !f.holds(`SELECT coalesce(max(number), 0) > 100 FROM blocks`); rounds++ {
+			f.appendMany("order", 50, 2)
+			f.exec(`SELECT append('order', n::text, 'E', '', event_id => $1::integer || '/' || n) FROM generate_series(0, 49) n`, rounds/2)
+			f.awaitSQL(`SELECT NOT EXISTS (SELECT FROM pending_events)`)
+		}
+		f.drain()
+		f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+		f.wantRetained(100*rounds + 50*((rounds+1)/2))
+		f.awaitHealthy()
+	})
 }

@@ -24,7 +24,9 @@ import (
 // age makes all that was published a month old, and every shard due for its sweep.
 func (f *fixture) age() {
 	f.t.Helper()
-	f.exec(`UPDATE events SET created_at = created_at - interval '30 days'; UPDATE shards SET swept_at = '2000-01-01'`)
+	f.exec(`UPDATE events SET created_at = created_at - interval '30 days'; UPDATE blocks SET published_by = published_by - interval '30 days'`)
+	f.awaitMoved()
+	f.exec(`UPDATE shards SET swept_at = '2000-01-01'`)
 }
 
 // awaitMaintenance outlasts a relay's longest pause between sweeps. The relays must reconcile often.
@@ -36,7 +38,7 @@ func (f *fixture) awaitMaintenance() {
 func (f *fixture) wantRetained(n int) {
 	f.t.Helper()
 	var got int
-	if f.check(f.Pool.QueryRow(f.t.Context(), `SELECT count(*) FROM events`).Scan(&got)); got != n {
+	if f.check(f.Pool.QueryRow(f.t.Context(), `SELECT count(*) FROM retained_events`).Scan(&got)); got != n {
 		f.t.Fatalf("%d events are retained, want %d", got, n)
 	}
 }
@@ -55,7 +57,7 @@ func TestADefaultRelayDeletesNothingThatItsNeighbourArchives(t *testing.T) {
 	f.appendMany("order", 200, 1)
 	f.drain()
 	f.age()
-	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 	for _, e := range f.broker.confirmed() {
 		if _, ok := archived.Load(e.ID); !ok {
 			t.Fatalf("%v was deleted unarchived", e.Aggregate)
@@ -70,7 +72,7 @@ func TestADefaultRelayDeletesNothingThatItsNeighbourArchives(t *testing.T) {
 	f.awaitMaintenance()
 	f.wantRetained(200)
 	f.setPolicy(admin.PolicyChange{Archive: new(false)})
-	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 }
 
 func TestTheLongestRetentionHoldsUntilAnOperatorShortensIt(t *testing.T) {
@@ -84,7 +86,7 @@ func TestTheLongestRetentionHoldsUntilAnOperatorShortensIt(t *testing.T) {
 	f.awaitMaintenance()
 	f.wantRetained(100)
 	f.setPolicy(admin.PolicyChange{Retention: admin.Retention(time.Hour)})
-	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 }
 
 func TestKeepingMoreStopsADeletionThatIsUnderWay(t *testing.T) {
@@ -93,7 +95,7 @@ func TestKeepingMoreStopsADeletionThatIsUnderWay(t *testing.T) {
 	var archived atomic.Bool
 	f.start(relay.Config{Retention: time.Second, Archive: func(ctx context.Context, _ []outbox.Event) error {
 		_, err := f.admin().SetPolicy(ctx, admin.PolicyChange{Retention: admin.Retention(time.Hour)}, "")
-		f.exec(`UPDATE shards SET swept_at = '2000-01-01' WHERE shard = (SELECT shard FROM events)`)
+		f.exec(`UPDATE shards SET swept_at = '2000-01-01' WHERE shard = (SELECT shard FROM retained_events)`)
 		archived.Store(err == nil)
 		return err
 	}})
@@ -113,7 +115,7 @@ func TestAnUndecidedRetentionDeletesNothingUntilItIsStated(t *testing.T) {
 	f.awaitMaintenance()
 	f.wantRetained(100)
 	f.start(relay.Config{Retention: 24 * time.Hour})
-	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 	f.awaitHealthy()
 }
 

@@ -42,11 +42,11 @@ func (f *fixture) restoreInto(server *localpg.Server) {
 	f.moveTo(server)
 	f.check(migrations.Up(f.t.Context(), f.Pool, f.Schema))
 	f.exec(`TRUNCATE positions, shards`)
-	f.copyFrom(source, "cursors", "epoch", "events", "holds", "policy_statements", "positions", "relays", "shards")
+	f.copyFrom(source, "blocks", "cursors", "epoch", "events", "given_ids", "holds", "policy_statements", "positions", "relays", "shards")
 }
 
 // dataAlone is the tables that a restore into a migrated schema fills. The others have rows already, and fail.
-var dataAlone = []string{"cursors", "events", "holds", "policy_statements"}
+var dataAlone = []string{"blocks", "cursors", "events", "given_ids", "holds", "policy_statements"}
 
 func (f *fixture) copyFrom(source *pgxpool.Pool, tables ...string) {
 	f.t.Helper()
@@ -64,7 +64,8 @@ func (f *fixture) copyFrom(source *pgxpool.Pool, tables ...string) {
 		_, err = to.Conn().PgConn().CopyFrom(ctx, &dump, `COPY `+table+` FROM STDIN`)
 		f.check(err)
 	}
-	f.exec(`SELECT setval(pg_get_serial_sequence('events', 'seq'), max(seq)) FROM events`)
+	f.exec(`SELECT setval(pg_get_serial_sequence('events', 'seq'), max(seq)) FROM events;
+		SELECT setval(pg_get_serial_sequence('blocks', 'number'), max(number)) FROM blocks`)
 }
 
 // burn uses up transaction ids.
@@ -139,8 +140,9 @@ func TestADumpLoadedIntoANewClusterCarriesOn(t *testing.T) {
 	f, _ := newServerFixture(t)
 	f.burn(50_000) // The new cluster's ids will be far below these.
 	f.appendMany("order", 100, 2)
-	stop := f.start(relay.Config{})
+	stop := f.start(relay.Config{MoveAfter: brief})
 	f.drain()
+	f.awaitMoved()
 	stop()
 	f.appendMany("order", 200, 2)
 
@@ -152,11 +154,12 @@ func TestADumpLoadedIntoANewClusterCarriesOn(t *testing.T) {
 	if report := f.drain(); report.Duplicated > 0 {
 		t.Errorf("%d duplicates", report.Duplicated)
 	}
+	f.wantRetained(200 + 400 + 300 + 300)
 
 	stop()
 	f.awaitSQL(`SELECT bool_and(xmin = writer::xid) FROM positions`)
 	f.start(relay.Config{Retention: time.Second})
-	f.awaitSQL(`SELECT count(*) = 0 FROM events`)
+	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 }
 
 func TestARestoreOfDataAloneIsNoticedAndHeals(t *testing.T) {

@@ -48,6 +48,8 @@ type Relay struct {
 	troubles   troubles
 
 	running atomic.Bool
+	// backlogged means that the session has more events than it can take at once.
+	backlogged atomic.Bool
 	// renewed is when the lease was last renewed.
 	renewed atomic.Pointer[time.Time]
 }

@@ -78,6 +78,7 @@ func (s *session) pass(ctx context.Context) error {
 // wait returns when another pass has something to do.
 func (s *session) wait(ctx context.Context) {
 	due, load := s.renewAt, s.dispatcher.loadBeforeWaiting()
+	s.backlogged.Store(!load.RoomForAggregates || s.moreBehind || s.source.behind())
 	if load.Aggregates > 0 {
 		due = earliest(due, s.saver.next)
 	}

@@ -14,6 +14,7 @@ const (
 	workPublishing  work = "publishing"
 	workStandby     work = "standby"
 	workCluster     work = "cluster"
+	workMoving      work = "move"
 	workSweep       work = "sweep"
 	workReconciling work = "reconciliation"
 )

@@ -54,7 +54,7 @@ func (t *trend) extend(ctx context.Context, db pg.DB, backlog admin.Backlog) err
 	if err != nil {
 		return err
 	}
-	if s.estimated = backlog.Estimated; appended == countedAppends {
+	if s.estimated = backlog.Estimated; appended == countedAppends && t.newest > 0 {
 		// Connections take sequence numbers in blocks, which matters little among so many.
 		appended, s.estimated = max(appended, newest-t.newest), true
 	}

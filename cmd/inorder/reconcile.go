@@ -30,7 +30,7 @@ func (c reconcileCmd) Run(ctx context.Context, s *session, a *admin.Admin) (err 
 	}
 	err = s.show(result, func(p *page) {
 		p.row("COMPARED", "CHECKED", "AMISS")
-		p.row("events with cursors", result.Events, result.Strays)
+		p.row("events with cursors", result.Events, result.Strays+result.Rewound)
 		if c.Query != "" {
 			p.row("rows with events", result.Rows, result.Unappended)
 		}

@@ -24,8 +24,9 @@ type relayCmd struct {
 	Source       choice `group:"Tuning" env:"INORDER_SOURCE" placeholder:"poll" help:"How new events are found: poll, or wal for logical replication."`
 	ListenNotify bool   `group:"Tuning" env:"INORDER_LISTEN_NOTIFY" help:"Be woken by appends that notify. It takes a direct connection."`
 
+	MoveAfter      duration  `group:"Tuning" env:"INORDER_MOVE_AFTER" placeholder:"30s" help:"The age at which published events move to compressed storage."`
 	Retention      retention `group:"Tuning" env:"INORDER_RETENTION" placeholder:"7d" help:"Keep published events at least this long: a duration, or forever. See inorder policy."`
-	ReconcileEvery duration  `group:"Tuning" env:"INORDER_RECONCILE_EVERY" placeholder:"6h" help:"How often all retained events are compared with the cursors."`
+	ReconcileEvery duration  `group:"Tuning" env:"INORDER_RECONCILE_EVERY" placeholder:"6h" help:"How often the events that have not been moved are compared with the cursors."`
 	MaxInFlight    int       `group:"Tuning" env:"INORDER_MAX_IN_FLIGHT" placeholder:"10000" help:"Events that may await the broker's answer."`
 	AckTimeout     duration  `group:"Tuning" env:"INORDER_ACK_TIMEOUT" placeholder:"10s" help:"How long each may await it."`
 	MaxAttempts    int       `group:"Tuning" env:"INORDER_MAX_ATTEMPTS" placeholder:"5" help:"Refusals that make a dead letter."`
@@ -55,7 +56,7 @@ func (c *relayCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 		Schema: s.Schema, Topics: topics, Logger: logger,
 		Source: relay.Source(c.Source), Listen: c.ListenNotify,
 		MaxInFlight: c.MaxInFlight, MaxAttempts: c.MaxAttempts, AckTimeout: time.Duration(c.AckTimeout), IdlePoll: time.Duration(c.IdlePoll),
-		Retention: time.Duration(c.Retention), ReconcileEvery: time.Duration(c.ReconcileEvery),
+		MoveAfter: time.Duration(c.MoveAfter), Retention: time.Duration(c.Retention), ReconcileEvery: time.Duration(c.ReconcileEvery),
 	}
 	var metrics http.Handler
 	if c.Listen != "" {

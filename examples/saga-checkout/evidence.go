@@ -55,7 +55,7 @@ func (d *demo) gather(ctx context.Context) (e evidence, err error) {
 	}
 	pool := d.shop.Pool
 	for name, topic := range d.shop.Topics() {
-		if e.committed[name], err = queryEvents(ctx, pool, name, `SELECT aggregate_id, version, id FROM events WHERE aggregate_type = $1`, name); err != nil {
+		if e.committed[name], err = queryEvents(ctx, pool, name, `SELECT aggregate_id, version, id FROM retained_events WHERE aggregate_type = $1`, name); err != nil {
 			return e, err
 		}
 		if e.published[name], err = d.ReadTopic(ctx, topic); err != nil {

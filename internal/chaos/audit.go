@@ -42,7 +42,7 @@ func audit(ctx context.Context, producer, consumers querier, topic arrivals, wan
 		err = errors.Join(err, fmt.Errorf("%d events were committed, not %d", report.Committed, wantEvents))
 	}
 	var retained int
-	if err = errors.Join(err, each(ctx, producer, `SELECT count(*) FROM inorder.events`, []any{&retained}, func() {})); retained < wantEvents {
+	if err = errors.Join(err, each(ctx, producer, `SELECT count(*) FROM inorder.retained_events`, []any{&retained}, func() {})); retained < wantEvents {
 		err = errors.Join(err, fmt.Errorf("%d events were swept before their time", wantEvents-retained))
 	}
 	return report, errors.Join(err, auditCursors(ctx, producer, topic), auditLeftovers(ctx, producer), auditLeftovers(ctx, consumers))

@@ -98,7 +98,11 @@ func TestAuditFailsOnTamperedEvidence(t *testing.T) {
 			sql:  `UPDATE inorder.cursors SET next_version = next_version + 1 WHERE aggregate_id = 'shared-0'`,
 			want: "1 cursors have passed",
 		},
-		"a swept event": {sql: `DELETE FROM inorder.events` + first, want: "1 events were swept"},
+		"a swept event": {
+			sql: `DELETE FROM inorder.events` + first + `;
+			      UPDATE inorder.blocks SET events = ARRAY(SELECT e FROM unnest(events) e EXCEPT SELECT e FROM unnest(events) e` + first + `)`,
+			want: "1 events were swept",
+		},
 		"a dead letter": {
 			sql: `INSERT INTO inorder.holds (shard, aggregate_type, aggregate_id, through, version, reason)
 			      VALUES (0, 'order', 'x', 1, 1, 'dead_letter')`,

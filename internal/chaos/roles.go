@@ -108,7 +108,7 @@ func (r role) run(ctx context.Context) error {
 }
 
 func (r role) publish(ctx context.Context, pool *pgxpool.Pool) error {
-	config := relay.Config{Source: r.Source, Retention: 30 * 24 * time.Hour}
+	config := relay.Config{Source: r.Source, Retention: 30 * 24 * time.Hour, MoveAfter: time.Second} // Events move all the while.
 	if r.Older {
 		config.Retention, config.MaxInFlight = time.Second, 2000 // It would sweep what a repair needs.
 	}

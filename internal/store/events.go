@@ -63,7 +63,7 @@ func pageSQL(from string) string {
 func (s *Store) readPage(ctx context.Context, sql string, args ...any) (Page, error) {
 	limit, contentsUpTo := cmp.Or(int(s.rowsLately.Load()), PageRows), smallEvent
 	for {
-		rows, bytes, err := s.readRows(ctx, sql, append([]any{limit, contentsUpTo}, args...))
+		rows, bytes, err := s.readRows(ctx, sql, append([]any{limit, contentsUpTo}, args...), PageBytes)
 		if err != nil || len(rows) == 0 {
 			return Page{}, err
 		}
@@ -80,8 +80,8 @@ func (s *Store) readPage(ctx context.Context, sql string, args ...any) (Page, er
 	}
 }
 
-// readRows keeps a query's rows until they reach PageBytes.
-func (s *Store) readRows(ctx context.Context, sql string, args []any) (kept []*Row, bytes int, err error) {
+// readRows keeps a query's rows until they reach enough bytes.
+func (s *Store) readRows(ctx context.Context, sql string, args []any, enough int) (kept []*Row, bytes int, err error) {
 	var (
 		row Row
 		xid uint64
@@ -91,7 +91,7 @@ func (s *Store) readRows(ctx context.Context, sql string, args []any) (kept []*R
 		&row.Version, &row.ID, &row.Type, &row.CreatedAt, &row.Headers, &row.Payload,
 	}
 	err = s.Run(ctx, pg.Exec(sql, args...).Each(func(rows pgx.Rows) error {
-		if bytes >= PageBytes {
+		if bytes >= enough {
 			return nil
 		}
 		row = Row{}
@@ -150,7 +150,7 @@ var readRangesSQL = pageSQL(`
 	           AND version BETWEEN r.first AND r.last
 	         ORDER BY version OFFSET 0) e`)
 
-// ReadRanges returns the first page of the ranges' events, each range in version order.
+// ReadRanges returns the first page of the ranges' hot events, each range in version order.
 func (s *Store) ReadRanges(ctx context.Context, ranges []cursor.Range) (Page, error) {
 	return s.readPage(ctx, readRangesSQL,
 		column(ranges, func(r *cursor.Range) string { return r.Aggregate.Type }),

@@ -3,11 +3,13 @@ package store
 import (
 	"context"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
 )
@@ -19,6 +21,11 @@ type Selection struct {
 	Since, Until               time.Time
 }
 
+func (s Selection) has(row *Row) bool {
+	return (s.AggregateType == "" || s.AggregateType == row.Aggregate.Type) && row.Version >= s.FromVersion &&
+		!row.CreatedAt.Before(s.Since.Truncate(time.Microsecond)) && (s.Until.IsZero() || row.CreatedAt.Before(s.Until.Truncate(time.Microsecond)))
+}
+
 // Run is consecutive versions of an aggregate, and the id of the event before them if that is retained.
 type Run struct {
 	outbox.Aggregate
@@ -26,54 +33,130 @@ type Run struct {
 	PreviousID    string
 }
 
-// No index has the time, since producers would pay for it. So the walk follows
-// the key, which also brings each aggregate's events together and in order.
-func runsSQL(page string) string {
-	return `
-		WITH page AS MATERIALIZED (
-			SELECT hash, aggregate_type, aggregate_id, version, created_at FROM inorder.events WHERE ` + page + `
-			ORDER BY hash, aggregate_type, aggregate_id, version LIMIT ` + strconv.Itoa(PageRows) + `
-		), run AS (
-			SELECT aggregate_type, aggregate_id, min(version) AS first, max(version) AS last FROM page t
-			WHERE $5::text IN ('', aggregate_type) AND version >= $6::bigint
-			  AND extract(epoch FROM created_at) * 1e6 BETWEEN $7::bigint AND $8::bigint AND version < ` + nextVersionOf("t") + `
-			GROUP BY 1, 2
-		)
-		SELECT mark.*, coalesce(r.aggregate_type, ''), coalesce(r.aggregate_id, ''), coalesce(r.first, 0), coalesce(r.last, 0),
-		       coalesce((SELECT id FROM ` + eventsOf("r") + ` AND version = r.first - 1), '')
-		FROM (SELECT hash, aggregate_type, aggregate_id, version FROM page ORDER BY 1 DESC, 2 DESC, 3 DESC, 4 DESC LIMIT 1) mark
-		LEFT JOIN run r ON true`
+// retainedOf is a FROM clause for some versions, hot or cold, of the aggregate of a
+// row that has the columns aggregate_type and aggregate_id.
+func retainedOf(row, from, through string) string {
+	return `inorder.retained_events_of(` + row + `.aggregate_type, ` + row + `.aggregate_id, ` + from + `, ` + through + `) e`
 }
 
-// WalkPublished passes the selected events on in pages. A page has at most one
-// run of an aggregate, and later pages have later versions.
-func (s *Store) WalkPublished(ctx context.Context, picked Selection, use func([]Run) error) error {
-	var (
-		hash         int32
-		mark         outbox.Event
-		sql          = runsSQL(`(hash, aggregate_type, aggregate_id, version) > ($1::integer, $2::text, $3::text, $4::bigint)`)
-		since, until = int64(math.MinInt64), int64(math.MaxInt64)
-	)
+// retainedColumns makes a row of retained_events fit [pageSQL]. It has no mark.
+const retainedColumns = `*, '0'::xid8 AS xid, 0 AS seq`
+
+var readRunsSQL = pageSQL(`
+	unnest($3::text[], $4::text[], $5::bigint[], $6::bigint[]) WITH ORDINALITY r(type, id, first, last, n),
+	LATERAL (SELECT ` + retainedColumns + ` FROM inorder.retained_events_of(r.type, r.id, r.first, r.last) OFFSET 0) e`)
+
+// ReadRuns passes on the runs' retained events in pages, each with its PreviousID. It uses the runs up.
+func (s *Store) ReadRuns(ctx context.Context, runs []Run, use func([]*Row) error) error {
+	return s.readRuns(ctx, readRunsSQL, runs, use)
+}
+
+func (s *Store) readRuns(ctx context.Context, sql string, runs []Run, use func([]*Row) error) error {
+	for len(runs) > 0 {
+		asked := runs[:min(len(runs), LookupsAtOnce)]
+		page, err := s.readPage(ctx, sql,
+			column(asked, func(r *Run) string { return r.Type }), column(asked, func(r *Run) string { return r.ID }),
+			column(asked, func(r *Run) int64 { return r.From }), column(asked, func(r *Run) int64 { return r.Through }))
+		if err != nil {
+			return err
+		}
+		for _, row := range page.Rows {
+			r := &runs[row.Request]
+			if row.Version == r.From { // Otherwise its predecessor was swept.
+				row.PreviousID = r.PreviousID
+			}
+			r.From, r.PreviousID = row.Version+1, row.ID
+		}
+		done := len(asked)
+		if page.Full {
+			done = page.Rows[len(page.Rows)-1].Request
+		}
+		if runs = runs[done:]; len(page.Rows) > 0 {
+			if err := use(page.Rows); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// LookupsAtOnce keeps a statement short that looks aggregates up among the cold events.
+const LookupsAtOnce = 256
+
+// WalkPublished passes the selected events on in pages, each aggregate's in version
+// order and with their PreviousID. Unless contents is set, payloads and headers may be missing.
+func (s *Store) WalkPublished(ctx context.Context, picked Selection, contents bool, use func([]*Row) error) error {
+	usePicked := func(rows []*Row) error {
+		return use(slices.DeleteFunc(rows, func(row *Row) bool { return !picked.has(row) }))
+	}
 	if picked.AggregateID != "" {
-		mark.Aggregate = outbox.Aggregate{Type: picked.AggregateType, ID: picked.AggregateID}
-		sql = runsSQL(`hash = inorder.aggregate_hash($2::text, $3::text) AND hash >= $1::integer
-			AND aggregate_type = $2::text AND aggregate_id = $3::text AND version > $4::bigint`)
+		// It starts one version early, for the previous id.
+		run, next := Run{Aggregate: outbox.Aggregate{Type: picked.AggregateType, ID: picked.AggregateID}, From: picked.FromVersion - 1}, int64(0)
+		if err := s.Run(ctx, NextVersion(run.Aggregate, &next)); err != nil {
+			return err
+		}
+		run.Through = next - 1
+		return s.ReadRuns(ctx, []Run{run}, usePicked)
 	}
-	if !picked.Since.IsZero() {
-		since = picked.Since.UnixMicro()
+	return s.WithoutMoves(ctx, func() error {
+		for shard := range Shard(Shards) {
+			if err := s.walkBlocks(ctx, shard, contents, usePicked); err != nil {
+				return err
+			}
+		}
+		return s.walkHot(ctx, usePicked)
+	})
+}
+
+// walkBlocks remembers the latest event of each of the shard's aggregates, so that it opens each block once.
+func (s *Store) walkBlocks(ctx context.Context, shard Shard, contents bool, use func([]*Row) error) error {
+	latest, contentsUpTo := map[outbox.Aggregate]cursor.Cursor{}, int64(-1)
+	if contents {
+		contentsUpTo = math.MaxInt64
 	}
-	if !picked.Until.IsZero() {
-		until = picked.Until.UnixMicro() - 1
-	}
+	return s.eachBlocks(ctx, shard, func(blocks Blocks) error {
+		rows, err := s.readBlocks(ctx, blocks, contentsUpTo)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			if before := latest[row.Aggregate]; before.Next == row.Version {
+				row.PreviousID = before.LastID
+			}
+			latest[row.Aggregate] = cursor.Cursor{Next: row.Version + 1, LastID: row.ID}
+		}
+		return use(rows)
+	})
+}
+
+// The walk follows the key, which brings each aggregate's events together and in order.
+var hotRunsSQL = `
+	WITH page AS MATERIALIZED (
+		SELECT hash, aggregate_type, aggregate_id, version FROM inorder.events
+		WHERE (hash, aggregate_type, aggregate_id, version) > ($1::integer, $2::text, $3::text, $4::bigint)
+		ORDER BY hash, aggregate_type, aggregate_id, version LIMIT ` + strconv.Itoa(LookupsAtOnce) + `
+	), run AS (
+		SELECT aggregate_type, aggregate_id, min(version) AS first, max(version) AS last FROM page t
+		WHERE version < ` + nextVersionOf("t") + ` GROUP BY 1, 2
+	)
+	SELECT mark.*, coalesce(r.aggregate_type, ''), coalesce(r.aggregate_id, ''), coalesce(r.first, 0), coalesce(r.last, 0),
+	       coalesce((SELECT id FROM ` + retainedOf("r", "r.first - 1", "r.first - 1") + ` WHERE r.first > 1), '')
+	FROM (SELECT * FROM page ORDER BY 1 DESC, 2 DESC, 3 DESC, 4 DESC LIMIT 1) mark
+	LEFT JOIN run r ON true`
+
+func (s *Store) walkHot(ctx context.Context, use func([]*Row) error) error {
+	var (
+		hash int32
+		mark Versioned
+	)
 	for {
 		var (
 			runs []Run
 			more bool
 		)
-		page := pg.Exec(sql, hash, mark.Aggregate.Type, mark.Aggregate.ID, mark.Version, picked.AggregateType, picked.FromVersion, since, until)
-		err := s.Run(ctx, page.Each(func(rows pgx.Rows) error {
+		err := s.Run(ctx, pg.Exec(hotRunsSQL, hash, mark.Type, mark.ID, mark.Version).Each(func(rows pgx.Rows) error {
 			var r Run
-			err := rows.Scan(&hash, &mark.Aggregate.Type, &mark.Aggregate.ID, &mark.Version, &r.Type, &r.ID, &r.From, &r.Through, &r.PreviousID)
+			err := rows.Scan(&hash, &mark.Type, &mark.ID, &mark.Version, &r.Type, &r.ID, &r.From, &r.Through, &r.PreviousID)
 			if more = true; r.From > 0 {
 				runs = append(runs, r)
 			}
@@ -82,7 +165,7 @@ func (s *Store) WalkPublished(ctx context.Context, picked Selection, use func([]
 		if err != nil || !more {
 			return err
 		}
-		if err := use(runs); err != nil {
+		if err := s.readRuns(ctx, readRangesSQL, runs, use); err != nil {
 			return err
 		}
 	}

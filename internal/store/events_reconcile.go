@@ -9,7 +9,7 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 )
 
-// Reconciliation walks all of one shard's events, looking for strays: events
+// Reconciliation walks one shard's hot events, looking for strays: events
 // that no cursor or hold accounts for and that the position will not lead to.
 type Reconciliation struct {
 	Position Position

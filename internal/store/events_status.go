@@ -38,7 +38,7 @@ func AggregateTypes() pg.Statement {
 		` UNION (SELECT aggregate_type FROM inorder.backlog_candidates LIMIT $1::bigint)`, countedEvents)
 }
 
-// eventsOf is a FROM and WHERE clause for the events of the aggregate of a row
+// eventsOf is a FROM and WHERE clause for the hot events of the aggregate of a row
 // that has the columns aggregate_type and aggregate_id.
 func eventsOf(row string) string {
 	return `inorder.events e WHERE e.hash = inorder.aggregate_hash(` + row + `.aggregate_type, ` + row + `.aggregate_id)
@@ -55,8 +55,10 @@ func NextVersion(a outbox.Aggregate, next *int64) pg.Statement {
 
 // EventsNear describes an aggregate's events on either side of its cursor, up to 20 of each.
 func EventsNear(a outbox.Aggregate, next int64) pg.Statement {
-	near := `SELECT version, id, event_type AS type, size AS bytes, created_at, version < $3::bigint AS published, skipped FROM ` + eventsOf("t")
-	return pg.Exec(`SELECT near.* FROM `+givenAggregate+`, LATERAL (
-		(`+near+` AND version < $3::bigint ORDER BY version DESC LIMIT 20) UNION ALL
-		(`+near+` AND version >= $3::bigint ORDER BY version LIMIT 20)) near ORDER BY version`, a.Type, a.ID, next)
+	const near = `SELECT version, id, event_type AS type, size AS bytes, created_at, version < $3::bigint AS published, skipped FROM `
+	// Unless the twentieth version back is there, the range has to reach past a hole.
+	from := `coalesce((SELECT version FROM ` + retainedOf("t", "$3::bigint - 20", "$3::bigint - 20") + `), 1)`
+	return pg.Exec(`SELECT near.* FROM `+givenAggregate+`, LATERAL (SELECT `+from+` OFFSET 0) f(version), LATERAL (
+		(`+near+retainedOf("t", "f.version", "$3::bigint - 1")+` ORDER BY version DESC LIMIT 20) UNION ALL
+		(`+near+`inorder.retained_events_of(t.aggregate_type, t.aggregate_id, $3::bigint) LIMIT 20)) near ORDER BY version`, a.Type, a.ID, next)
 }

@@ -60,6 +60,20 @@ func (s *Store) Swept(ctx context.Context, shard Shard) error {
 	return s.Run(ctx, withoutFlush, pg.Exec(`UPDATE inorder.shards SET swept_at = now() WHERE shard = $1::smallint`, shard))
 }
 
+const dueForMoveSQL = `
+	SELECT ARRAY(SELECT shard FROM inorder.shards WHERE owner = $1::text AND moved_at < now() - $2::bigint * interval '1 ms' ORDER BY moved_at)`
+
+// DueForMove returns those of a replica's shards whose events were last moved longer ago than every.
+func (s *Store) DueForMove(ctx context.Context, replica string, every time.Duration) (shards []Shard, err error) {
+	err = s.Run(ctx, pg.Exec(dueForMoveSQL, replica, every.Milliseconds()).Into(&shards))
+	return shards, err
+}
+
+// Moved records that a shard's events have been moved.
+func (s *Store) Moved(ctx context.Context, shard Shard) error {
+	return s.Run(ctx, withoutFlush, pg.Exec(`UPDATE inorder.shards SET moved_at = now() WHERE shard = $1::smallint`, shard))
+}
+
 var dueForReconciliationSQL = `
 	SELECT ARRAY(SELECT shard FROM inorder.shards s WHERE owner = $1::text
 	             AND (reconciled_at < now() - $2::bigint * interval '1 ms' OR ` + looksLoadedSQL + `) ORDER BY reconciled_at)`

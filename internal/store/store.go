@@ -89,7 +89,7 @@ func Open(ctx context.Context, pool *pgxpool.Pool, schema pg.Schema) (*Store, er
 // RowSecured lists those of the relay's tables on which row-level security applies to the current role.
 func RowSecured(schema pg.Schema, tables *[]string) pg.Statement {
 	return pg.Exec(`SELECT ARRAY(SELECT relname::text FROM pg_class
-		WHERE relname = ANY ('{events,cursors,holds,positions,shards,relays,epoch,policy_statements}')
+		WHERE relname = ANY ('{events,blocks,given_ids,cursors,holds,positions,shards,relays,epoch,policy_statements}')
 		  AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1::name) AND row_security_active(oid) ORDER BY 1)`,
 		schema.Name()).Into(tables)
 }

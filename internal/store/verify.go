@@ -129,12 +129,12 @@ type History struct {
 // ReadHistories fills in the histories. A cursor from before seeds were recorded shows one only until its next event.
 func ReadHistories(histories []History) pg.Statement {
 	return pg.Exec(`
-		SELECT n, e.*, coalesce((SELECT id FROM `+eventsOf("t")+` AND version = t.probe), ''), coalesce(c.next_version, 1),
+		SELECT n, e.*, coalesce((SELECT id FROM `+retainedOf("t", "t.probe", "t.probe")+` WHERE t.probe > 0), ''), coalesce(c.next_version, 1),
 		       multirange(coalesce(c.seeded, CASE WHEN c.last_id = '' THEN int8range(1, c.next_version) END))
 		FROM unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::bigint[], $6::timestamptz[])
 			WITH ORDINALITY t(aggregate_type, aggregate_id, first, last, probe, start, n)
 		CROSS JOIN LATERAL (SELECT `+versionsSQL+`, `+versionsSQL+` FILTER (WHERE skipped), coalesce(max(version) FILTER (WHERE created_at < t.start), 0)
-		                    FROM `+eventsOf("t")+` AND version BETWEEN t.first AND t.last) e(retained, markers, early)
+		                    FROM `+retainedOf("t", "t.first", "t.last")+`) e(retained, markers, early)
 		LEFT JOIN LATERAL (SELECT * FROM inorder.cursors WHERE aggregate_type = t.aggregate_type AND aggregate_id = t.aggregate_id OFFSET 0) c ON true`,
 		column(histories, func(h *History) string { return h.Type }),
 		column(histories, func(h *History) string { return h.ID }),

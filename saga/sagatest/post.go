@@ -72,7 +72,7 @@ func (r *Runner[S]) Events(aggregateType string) []outbox.Event {
 func (r *Runner[S]) events() []outbox.Event {
 	r.t.Helper()
 	rows, _ := r.Pool.Query(r.ctx, r.sql(`SELECT aggregate_type, aggregate_id, event_type, payload, headers, version, id, created_at
-		FROM inorder.events ORDER BY created_at, version`)) // CollectRows reports the error.
+		FROM inorder.retained_events ORDER BY created_at, version`)) // CollectRows reports the error.
 	events, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (e outbox.Event, err error) {
 		err = row.Scan(&e.Aggregate.Type, &e.Aggregate.ID, &e.Type, &e.Payload, &e.Headers, &e.Version, &e.ID, &e.CreatedAt)
 		return e, err
