@@ -87,6 +87,8 @@ func add[S any](c *compiler, step flow.Step, when func(S) bool, policy Retry, co
 	c.need(isName(step.Name), "", fmt.Sprintf("step name %q %s", step.Name, nameRule))
 	c.need(!step.Aside() || c.depth == 1, step.Name, "it is for the whole saga, and cannot be inside a branch")
 	c.need(!step.Undoable || !c.place.neverUndone, step.Name, "its Undo could never run, after the point of no return")
+	lossy := errors.Join(code.Do.Lossy, code.Undo.Lossy)
+	c.need(lossy == nil, step.Name, fmt.Sprint(lossy))
 	c.need(policy.Attempts >= 0, step.Name, "Retry.Attempts is negative")
 	c.time(step.Name, "Retry.Delay", policy.Delay, 0)
 	c.time(step.Name, "Retry.MaxDelay", policy.MaxDelay, 0)

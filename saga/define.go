@@ -104,6 +104,14 @@ func recording[S, T any](record func(*S, T) error) func(stored, answer []byte) (
 	}
 }
 
+// checkAnswer refuses an answer that would not reach record whole.
+func checkAnswer[S, T any](record func(*S, T)) error {
+	if record == nil {
+		return nil
+	}
+	return state.CheckMessage[T]()
+}
+
 // noting is recording for a function that cannot fail, and may be nil.
 func noting[S, T any](record func(*S, T)) func(stored, answer []byte) ([]byte, error) {
 	if record == nil {

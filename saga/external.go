@@ -20,7 +20,7 @@ type External[S any] struct {
 	Do   ExternalCall[S]
 	// Confirm, if set, is the signal that completes the call, as a payment's webhook
 	// does. If its function refuses, the call had no effect after all, and is not
-	// undone. Address it with [Signal.To] and the call's [Attempt.Key], so that a late
+	// undone. Address it with [To] and the call's [Attempt.Key], so that a late
 	// one cannot be taken for another call's.
 	Confirm Receiver[S]
 	// ConfirmTimeout is how long to wait for it; then the saga turns back, and the
@@ -49,7 +49,7 @@ func Invoke[S, Result any](call func(ctx context.Context, attempt Attempt, state
 		return ExternalCall[S]{}
 	}
 	return ExternalCall[S]{engine.Action{
-		Record: noting(record),
+		Record: noting(record), Lossy: checkAnswer(record),
 		Call: func(ctx context.Context, attempt engine.Attempt, stored []byte) (json.RawMessage, error) {
 			return reading(func(s S) (json.RawMessage, error) {
 				result, err := call(ctx, attemptOf(attempt), s)

@@ -76,7 +76,7 @@ type Each[S, E any] struct {
 	// Of returns the elements. More than 1,000, or 4 MB of JSON, turn the saga
 	// back, as do more than 3,000 branches in the whole saga.
 	Of func(S) []E
-	// Key, if set, is what [Signal.To] calls an element's branch. Otherwise that is its index, from "0".
+	// Key, if set, is what [To] calls an element's branch. Otherwise that is its index, from "0".
 	Key   func(E) string
 	Steps []Step[E]
 	// Collect gets the elements as the branches left them, once all have ended.

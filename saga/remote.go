@@ -2,6 +2,7 @@ package saga
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -60,6 +61,7 @@ type RemoteCall[S any] struct{ action engine.Action }
 // to record, which may be nil.
 func Call[S, Request, Reply any](command Command[Request, Reply], request func(S) Request, record func(*S, Reply)) RemoteCall[S] {
 	action := engine.Action{Participant: command.participant, Command: command.name, Record: noting(record)}
+	action.Lossy = errors.Join(state.CheckMessage[Request](), checkAnswer(record))
 	if request != nil {
 		action.Request = reading(func(s S) (json.RawMessage, error) { return state.Encode(request(s)) })
 	}

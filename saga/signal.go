@@ -46,7 +46,7 @@ func NewSignal[T any](name string) Signal[T] {
 
 // form returns what the signal's payload must fit.
 func (Signal[T]) form() *state.Form {
-	form, _ := state.FormOf[T]() // What JSON loses, a sender cannot have sent.
+	form, _ := state.FormOf[T]() // Define reports what JSON would lose.
 	return form
 }
 

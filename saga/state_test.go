@@ -55,6 +55,37 @@ func TestStateThatJSONWouldNotStoreWholeIsRefused(t *testing.T) {
 	saga.Define("job", nothing[sound]())
 }
 
+func TestStateThatInheritsItsJSONFromOneFieldIsRefused(t *testing.T) {
+	t.Parallel()
+	type payment struct {
+		time.Time
+		Cents int
+	}
+	type date struct{ time.Time }
+	wantPanic(t, "payment embeds time.Time", func() { saga.Define("job", nothing[[]payment]()) })
+	saga.Define("job", nothing[date]())
+}
+
+func TestRequestOrAnswerThatJSONWouldNotCarryWholeIsRefused(t *testing.T) {
+	t.Parallel()
+	type receipt struct{ id string }
+	type foreign struct{ Buffer strings.Builder }
+	keep := func(j *job, r *receipt) { j.note(r.id) }
+	charge := func(context.Context, saga.Attempt, job) (*receipt, error) { return &receipt{"r-1"}, nil }
+	for _, step := range (steps{
+		saga.External[job]{Name: "a", Do: saga.Invoke(charge, keep)},
+		saga.Remote[job]{Name: "a", Do: saga.Call(saga.NewCommand[int, *receipt]("p", "Do"), func(job) int { return 0 }, keep)},
+		saga.Remote[job]{Name: "a", Do: saga.Call(saga.NewCommand[[]receipt, int]("p", "Do"), func(job) []receipt { return nil }, nil)},
+		saga.Wait[job]{Name: "a", For: saga.Receive[job](saga.NewSignal[receipt]("paid"), nil)},
+	}) {
+		wantPanic(t, "receipt.id is not exported", func() { saga.Define("job", step) })
+	}
+	saga.Define[job]("job",
+		saga.External[job]{Name: "unrecorded", Do: saga.Invoke(charge, nil)},
+		saga.Wait[job]{Name: "foreign", For: saga.Receive[job](saga.NewSignal[foreign]("paid"), nil)},
+	)
+}
+
 // charging waits, in the saga and in each branch, and then writes what it would charge.
 func charging[S, E any](lines func(S) []E, cents func(S) string) *saga.Definition[S] {
 	return saga.Define[S]("order.v1",

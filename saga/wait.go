@@ -3,6 +3,7 @@ package saga
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/inorder/inorder/saga/internal/engine"
@@ -41,12 +42,14 @@ type Receiver[S any] struct {
 	record func(stored, answer []byte) ([]byte, error)
 	// records means that the author gave a function.
 	records bool
+	lossy   error
 }
 
 // register makes the signal, if there is one, known to the definition, and returns its name.
 func (r Receiver[S]) register(c *compiler) string {
 	if r.signal != "" {
 		c.types.Signals[r.signal] = r.form
+		c.need(r.lossy == nil, "", fmt.Sprintf("signal %q: %v", r.signal, r.lossy))
 	}
 	return r.signal
 }
@@ -60,7 +63,7 @@ func Receive[S, T any](signal Signal[T], record func(*S, T) error) Receiver[S] {
 	if !records {
 		record = func(*S, T) error { return nil }
 	}
-	return Receiver[S]{signal.name, signal.form(), recording(record), records}
+	return Receiver[S]{signal.name, signal.form(), recording(record), records, state.CheckMessage[T]()}
 }
 
 func (w Wait[S]) compile(c *compiler, _ *S) *flow.Step {

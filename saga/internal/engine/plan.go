@@ -51,6 +51,8 @@ type Action struct {
 	Participant, Command string
 
 	Record func(state, answer []byte) ([]byte, error)
+	// Lossy names what JSON would lose of the request or the answer.
+	Lossy error
 }
 
 // Attempt describes one run of an author's function.

@@ -23,8 +23,17 @@ type Form struct {
 }
 
 // FormOf returns the form of T. The error names each field that JSON would lose.
-func FormOf[T any]() (*Form, error) {
-	w := formWalk{open: map[reflect.Type]bool{}}
+func FormOf[T any]() (*Form, error) { return formOf[T](false) }
+
+// CheckMessage names each field of a request or an answer that JSON would lose. It passes
+// over those of other packages than T's own, such as a client library's bookkeeping.
+func CheckMessage[T any]() error {
+	_, err := formOf[T](true)
+	return err
+}
+
+func formOf[T any](ownOnly bool) (*Form, error) {
+	w := formWalk{open: map[reflect.Type]bool{}, ownOnly: ownOnly}
 	t := reflect.TypeFor[T]()
 	form := w.form(t, t.String())
 	return form, errors.Join(w.lost...)
@@ -34,13 +43,22 @@ type formWalk struct {
 	// open holds the types being walked, where a recursive type stops.
 	open map[reflect.Type]bool
 	lost []error
+	// ownOnly stops the walk at structs of other packages than own, which is the outermost one's.
+	ownOnly bool
+	own     string
 }
 
 func (w *formWalk) form(t reflect.Type, path string) *Form {
+	if w.ownOnly && t.Kind() == reflect.Struct {
+		if w.own = cmp.Or(w.own, t.PkgPath()); cmp.Or(t.PkgPath(), w.own) != w.own {
+			return nil
+		}
+	}
 	if w.open[t] {
 		return nil
 	}
 	if p := reflect.PointerTo(t); p.Implements(reflect.TypeFor[json.Unmarshaler]()) || p.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
+		w.checkEmbedded(t, path)
 		return nil
 	}
 	w.open[t] = true
@@ -53,12 +71,31 @@ func (w *formWalk) form(t reflect.Type, path string) *Form {
 	case reflect.Struct:
 		return w.structForm(t, path)
 	case reflect.Interface:
-		if t.NumMethod() > 0 {
+		if t.NumMethod() > 0 && !w.ownOnly {
 			w.lose(path, "is an interface with methods, so it could not be read back")
 		}
 		return nil
 	default:
 		return &Form{}
+	}
+}
+
+// checkEmbedded finds a struct that has inherited its JSON from one field, as from an embedded time.Time.
+func (w *formWalk) checkEmbedded(t reflect.Type, path string) {
+	if t.Kind() != reflect.Struct {
+		return
+	}
+	stored := slices.DeleteFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool {
+		return f.Tag.Get("json") == "-" || !f.IsExported() && !f.Anonymous
+	})
+	zero := func(t reflect.Type) string {
+		text, _ := json.Marshal(reflect.New(t).Interface())
+		return string(text)
+	}
+	for _, field := range stored {
+		if len(stored) > 1 && field.Anonymous && field.Type.Kind() != reflect.Pointer && zero(t) == zero(field.Type) && zero(t) != "{}" {
+			w.lost = append(w.lost, fmt.Errorf("%s embeds %s, whose JSON would replace that of its other fields; give the field a name", path, field.Type))
+		}
 	}
 }
 
