@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/inorder/inorder/saga"
 	"github.com/inorder/inorder/saga/internal/engine"
@@ -119,4 +120,30 @@ func TestParentsAndChildrenOnTwoEnginesNeverDeadlock(t *testing.T) {
 	equal(t, column[int](t, db.Pool, `SELECT count(*) FILTER (WHERE what IN ('a', 'b')) - count(*) FILTER (WHERE what IN ('-a', '-b')) FROM effects`), []int{0})
 	equal(t, column[string](t, db.Pool, `SELECT id FROM sagas WHERE status <> 'compensated'`), nil)
 	equal(t, column[string](t, db.Pool, `SELECT entries FROM saga_history WHERE entries LIKE '%"failed"%'`), nil)
+}
+
+func TestCodeThatCannotCollectAChildsStateWholeLeavesTheParentForCodeThatCan(t *testing.T) {
+	t.Parallel()
+	type quote struct{ Cents string }
+	type renamed struct{ Amount string }
+	old := saga.Child[job, quote]{
+		Name: "quote", Saga: saga.Define[quote]("quote.v1", saga.Wait[quote]{Name: "nap", Sleep: time.Hour}),
+		Start: func(job) quote { return quote{"1999"} }, Collect: func(j *job, q quote) { j.note(q.Cents) },
+	}
+	next := saga.Child[job, renamed]{
+		Name: "quote", Saga: saga.Define("quote.v2", nothing[renamed]()),
+		Start: func(job) renamed { return renamed{} }, Collect: func(j *job, r renamed) { j.note(r.Amount) },
+	}
+	d, db := saga.Define[job]("job", old), newDB(t)
+	before := newEngine(t, db.Pool, saga.Config{Schema: db.Schema}, d)
+	start(t, db.Pool, before.Client, d, "1", job{})
+	settle(t, before)
+	skip(t, db, "2 hours")
+	settle(t, newEngine(t, db.Pool, saga.Config{Schema: db.Schema}, saga.Define[job]("job", next), old.Saga))
+	if s := must(d.Get(t.Context(), before.Client, "1")); !strings.Contains(s.Problem, `child "1/quote"`) {
+		t.Fatalf("the parent is %+v", s)
+	}
+	skip(t, db, "3 hours")
+	settle(t, before)
+	equal(t, must(d.Get(t.Context(), before.Client, "1")).State.Notes, []string{"1999"})
 }

@@ -52,6 +52,24 @@ func (t *turn) childID(f *flow.Frame) string {
 	return id
 }
 
+// childrenReadable returns an error unless each state that a child has completed with can be
+// collected whole. The child may be of another version than the one that this code starts.
+func (t *turn) childrenReadable(ctx context.Context) error {
+	if !t.fresh && len(t.row.Inbox) == 0 {
+		return nil
+	}
+	for f := range t.saga.All() {
+		if f.Step.Kind != flow.Child || f.Phase != flow.Answered || f.Undoing || !t.plan.Code[f.Step.Name].Records {
+			continue
+		}
+		readable := t.plan.Code[f.Step.Name].Child.Readable[""]
+		if _, err := pure(ctx, f, func(state []byte) (struct{}, error) { return struct{}{}, readable(state) }, f.Answer); err != nil {
+			return fmt.Errorf("this code cannot read the state of its child %q whole: %w", f.Child, err)
+		}
+	}
+	return nil
+}
+
 // stopChild has f's saga turn back, or passes on that this one is terminated.
 func (t *turn) stopChild(ctx context.Context, f *flow.Frame) error {
 	if locked, err := t.lockOrPostpone(ctx, f, f.Child); !locked {

@@ -67,6 +67,9 @@ func (t *turn) take(ctx context.Context) (next *usertx.Tx, r *row, err error) {
 	if err := t.readable(ctx); err != nil {
 		return t.postpone(ctx, "this code cannot read its state whole: "+pg.ErrorText(err))
 	}
+	if err := t.childrenReadable(ctx); err != nil {
+		return t.postpone(ctx, pg.ErrorText(err))
+	}
 	if wait, err := t.mustWaitForReplies(ctx); err != nil {
 		return nil, nil, err
 	} else if wait {
