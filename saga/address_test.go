@@ -148,3 +148,13 @@ func TestCallThatItsWebhookRefusesAfterThePointOfNoReturnIsMadeAgainUnderANewKey
 	equal(t, r.Finish("1").Status, saga.Completed)
 	equal(t, len(calls), 2)
 }
+
+func TestWebhookFindsItsCallBesideAnEachThatHasNotBegun(t *testing.T) {
+	t.Parallel()
+	var calls []string
+	r := runner(t, fallback(steps{confirmed("card", &calls)}, steps{passports(nil)}))
+	r.Start("1", job{})
+	ok(t, goAhead.Send(t.Context(), r.Client, "1", "yes", saga.To(calls[0])))
+	r.Settle()
+	wantEntry(t, r.History("1"), "card done")
+}

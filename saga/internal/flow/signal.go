@@ -46,6 +46,8 @@ type addressee struct {
 	named, open bool
 	// several means that the signal could be for more than one branch.
 	several bool
+	// exact means that the address is a call's key, which no other step can answer to.
+	exact bool
 	// frame is that of the open step, if it has been reached.
 	frame *Frame
 	amend *Step
@@ -66,6 +68,12 @@ func (a addressee) err() error {
 // beside adds what another branch holds. A branch that is past counts too, or
 // a repeat of its signal would go to its neighbour.
 func (a *addressee) beside(b addressee) {
+	if b.exact {
+		*a = b
+	}
+	if a.exact {
+		return
+	}
 	a.several = a.several || b.several || a.named && b.named
 	a.named = a.named || b.named
 	if b.open {
@@ -94,7 +102,7 @@ func (s *Saga) seek(steps []*Step, frames []*Frame, signal string, to []string) 
 			f = frames[i]
 		}
 		a := s.seekIn(step, f, signal, to)
-		if a.open {
+		if a.open || a.exact {
 			return a
 		}
 		past.named = past.named || a.named
@@ -121,7 +129,7 @@ func (s *Saga) seekIn(step *Step, f *Frame, signal string, to []string) (a addre
 		if len(branches) > 0 {
 			a = s.seek(step.Branches[0], branches[len(branches)-1].Frames, signal, to)
 		}
-		if next := s.seek(step.Branches[0], nil, signal, to); !a.open && next.open {
+		if next := s.seek(step.Branches[0], nil, signal, to); !a.open && !a.exact && next.open {
 			a = next
 		}
 	case Parallel, Fallback, Race:
@@ -142,6 +150,7 @@ func (s *Saga) seekIn(step *Step, f *Frame, signal string, to []string) (a addre
 				a.open = to[0] == s.key(f, false, refusals)
 				a.named = a.named || a.open
 			}
+			a.exact = a.named
 		}
 	}
 	a.open = a.open && (f == nil || f.Phase != Over && !f.Undoing)
