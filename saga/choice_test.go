@@ -110,3 +110,30 @@ func TestRefusalInARaceTurnsTheSagaBack(t *testing.T) {
 	equal(t, r.Start("1", job{}).Cause.String(), "b refused: no")
 	wantEffects(t, r.Pool, "1", "a", "-a")
 }
+
+func TestStepsThatFollowAnAnswerCountFromWhenItCame(t *testing.T) {
+	t.Parallel()
+	impatient := saga.Wait[job]{Name: "other", For: saga.Receive[job](saga.NewSignal[string]("other"), nil), Timeout: time.Hour}
+	for _, rival := range (steps{sleeping("deadline", time.Hour), impatient}) {
+		r := runner(t, race(steps{rival}, steps{waiting("approval"), step("a"), step("b")}))
+		r.Start("1", job{})
+		ok(t, goAhead.Send(t.Context(), r.Client, "1", "in time"))
+		exec(t, r.Pool, `UPDATE sagatest_clock SET now = now + interval '1 day'`)
+		equal(t, r.Finish("1").Status, saga.Completed)
+		wantEntry(t, r.History("1"), "race won: by b")
+	}
+}
+
+func TestRoundsThatNeverWaitDoNotKeepAnotherBranchFromWinning(t *testing.T) {
+	t.Parallel()
+	chunk := local{Name: "chunk", Do: func(_ context.Context, _ *saga.Tx, j *job) error {
+		j.note("")
+		return nil
+	}}
+	work := saga.Repeat[job]{Name: "work", Steps: steps{chunk}, Until: func(j job) bool { return len(j.Notes) > 30 }}
+	r := runner(t, sleeping("later", time.Hour), race(steps{work}, steps{waiting("stop"), step("stopped")}))
+	r.Start("1", job{})
+	ok(t, goAhead.Send(t.Context(), r.Client, "1", ""))
+	r.Finish("1")
+	wantEntry(t, r.History("1"), "race won: by stopped")
+}

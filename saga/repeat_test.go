@@ -82,3 +82,32 @@ func TestWideRoundsAreDroppedOrKeptAndTheirBranchesStillTakeSignals(t *testing.T
 	equal(t, column[string](t, r.Pool, `SELECT DISTINCT substring(name FROM 'travellers\[.\]') FROM saga_parts WHERE name LIKE '%travellers%' ORDER BY 1`),
 		[]string{"travellers[1]", "travellers[3]"})
 }
+
+func TestRoundsThatCanNoLongerBeUndoneDoNotMakeTheSagaGrow(t *testing.T) {
+	t.Parallel()
+	collect := fallback(steps{step("card")}, steps{local{Name: "dun", Do: writing("dun")}})
+	monthly := saga.Repeat[job]{Name: "monthly", Until: func(job) bool { return false }, Steps: steps{collect, sleeping("month", 30*day)}}
+	r := runner(t, saga.NoReturn[job]{}, monthly)
+	size := func() int { return column[int](t, r.Pool, `SELECT length(progress) FROM sagas`)[0] }
+	r.Start("1", job{})
+	r.Advance(30 * day)
+	before := size()
+	r.Advance(90 * day)
+	equal(t, size(), before)
+}
+
+func TestRoundsAfterThePointOfNoReturnAreStillUndoneWithTheirBranch(t *testing.T) {
+	t.Parallel()
+	daily := saga.Repeat[job]{Name: "daily", Until: func(job) bool { return false }, Steps: steps{step("a"), sleeping("day", day)}}
+	limited := daily
+	limited.Timeout = 36 * time.Hour
+	for _, choice := range (steps{
+		race(steps{daily}, steps{sleeping("end", limited.Timeout)}),
+		fallback(steps{limited}, steps{sleeping("end", time.Hour)}),
+	}) {
+		r := runner(t, saga.NoReturn[job]{}, choice)
+		r.Start("1", job{})
+		r.Finish("1")
+		wantEffects(t, r.Pool, "1", "a", "a", "-a", "-a")
+	}
+}

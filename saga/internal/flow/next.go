@@ -17,12 +17,16 @@ func (s *Saga) Next() *Frame {
 		return s.run[0]
 	}
 	s.run = s.run[:0]
-	for again := true; again; again = s.expire() {
+	var first *Frame
+	for again := true; again; first, again = s.expire() {
 		s.advance()
 		s.deliver()
 	}
 	if s.held() {
 		return nil
+	}
+	if first != nil && first.Phase == Ready {
+		return first
 	}
 	// Answers in hand go first, so that other branches see them.
 	for _, s.runPhase = range []Phase{Answered, Ready} {
@@ -33,6 +37,8 @@ func (s *Saga) Next() *Frame {
 		}
 		if s.runPhase == Answered {
 			slices.SortStableFunc(s.run, func(a, b *Frame) int { return a.Heard.Compare(b.Heard) })
+		} else if len(s.run) > 1 && s.run[0].rounds() > 0 { // Rounds that never wait must not starve other branches.
+			slices.SortStableFunc(s.run, func(a, b *Frame) int { return a.rounds() - b.rounds() })
 		}
 		if len(s.run) > 0 {
 			return s.run[0]
@@ -72,13 +78,14 @@ func (f *Frame) overdue(now time.Time) bool {
 }
 
 // expire ends the waits whose time is up, and reports whether the saga may have
-// to turn back for one. A failure waits for the answers that came before it.
-func (s *Saga) expire() (failed bool) {
+// to turn back for one. A failure waits for the answers that came before it, and
+// first is the frame of the earliest.
+func (s *Saga) expire() (first *Frame, failed bool) {
 	if s.held() {
-		return false
+		return nil, false
 	}
 	var late []*Frame
-	var first *Frame
+	var earliest time.Time
 	for f := range s.All() {
 		overdue := f.overdue(s.Now)
 		if overdue && f.Step.Lapses {
@@ -86,15 +93,16 @@ func (s *Saga) expire() (failed bool) {
 		} else if overdue || f.Setback != nil {
 			late = append(late, f)
 		}
-		if f.Phase == Answered && s.due(f) && (first == nil || f.Heard.Before(first.Heard)) {
-			first = f
+		// No step begins ahead of an amendment.
+		if at, ok := f.heard(); ok && s.due(f) && (f.Phase == Answered || s.Aside == nil) && (first == nil || at.Before(earliest)) {
+			first, earliest = f, at
 		}
 	}
 	slices.SortStableFunc(late, func(a, b *Frame) int { return a.failsAt().Compare(b.failsAt()) })
 	for _, f := range late {
 		switch {
-		case first != nil && !first.Heard.After(f.failsAt()):
-			return failed
+		case first != nil && !earliest.After(f.failsAt()):
+			return first, failed
 		case f.Setback != nil:
 			s.Fail(f, f.Setback.Outcome, f.Setback.Detail)
 		case f.Phase == Open:
@@ -106,7 +114,7 @@ func (s *Saga) expire() (failed bool) {
 		}
 		failed = true
 	}
-	return failed
+	return first, failed
 }
 
 func (f *Frame) failsAt() time.Time {

@@ -120,6 +120,8 @@ type Branch struct {
 	Key string `json:"key,omitempty"`
 	// Round is the index of a Repeat's round. Earlier ones may have been dropped.
 	Round int `json:"round,omitempty"`
+	// Heard is when a branch of a Race had its last answer. The steps that follow count from then.
+	Heard time.Time `json:"heard,omitzero"`
 	// Cause is why this branch alone turned back: it failed in a Fallback, or lost a Race.
 	Cause  *Entry   `json:"cause,omitempty"`
 	Frames []*Frame `json:"steps,omitempty"`
@@ -159,6 +161,35 @@ func (f *Frame) racing() bool {
 		}
 	}
 	return false
+}
+
+// rounds counts the rounds that have gone before f's, in the Repeats around it.
+func (f *Frame) rounds() (n int) {
+	for b := range f.around {
+		n += b.Round
+	}
+	return n
+}
+
+// setHeard notes in each Race around f when its branch had an answer.
+func (f *Frame) setHeard(at time.Time) {
+	for b := range f.around {
+		if b.of.Step.Kind == Race {
+			b.Heard = at
+		}
+	}
+}
+
+// heard returns when the answer came that f is to record or, in a Race, that it follows at once.
+func (f *Frame) heard() (at time.Time, ok bool) {
+	if f.Phase == Ready && !f.Undoing && f.Due.IsZero() {
+		for b := range f.around {
+			if !b.Heard.IsZero() {
+				return b.Heard, true
+			}
+		}
+	}
+	return f.Heard, f.Phase == Answered
 }
 
 func (f *Frame) end() {

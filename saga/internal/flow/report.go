@@ -11,6 +11,9 @@ func (s *Saga) Done(f *Frame) { s.DoneWith(f, "") }
 
 // DoneWith is Done with a detail for the history.
 func (s *Saga) DoneWith(f *Frame, detail string) {
+	if !f.Heard.IsZero() {
+		f.setHeard(f.Heard)
+	}
 	switch {
 	case f.Undoing:
 	case f.Kind() == External && f.Step.Signal != "":
@@ -111,19 +114,24 @@ func (s *Saga) Again(f *Frame) {
 		s.Fail(f, Failed, "every step of a round was skipped, so it would go round for ever")
 		return
 	}
-	if walk(round.Frames, (*Frame).settled) {
+	final := !s.MayGiveUp(f) && !f.racing()
+	if walk(round.Frames, func(f *Frame) bool { return f.settled(final) }) {
 		f.Branches = f.Branches[:last]
 	} else if !s.fits(f, 1) {
 		return
 	}
+	f.setHeard(time.Time{}) // Or rounds that never wait would stay ahead of every later answer.
 	f.Phase, f.Due, f.Deadline, f.Failures = Open, f.Deadline, time.Time{}, 0
 	f.Branches = append(f.Branches, &Branch{Round: round.Round + 1})
 }
 
-// settled reports whether f can never need an undo. One that was undone while
-// its call was unanswered can: the call may yet succeed.
-func (f *Frame) settled() bool {
-	return f.Phase == Over && (!f.Step.Undoable || f.Effect == None || f.Undoing && (f.Effect == Certain || f.Step.Kind != External))
+// settled reports whether f can never need an undo; final means that nothing can turn
+// its round back. One that was undone while its call was unanswered can: the call may yet succeed.
+func (f *Frame) settled(final bool) bool {
+	if f.Undoing {
+		return f.Phase == Over && (f.Effect != Maybe || f.Step.Kind != External)
+	}
+	return f.Phase == Over && (final || !f.Step.Undoable || f.Effect == None)
 }
 
 // maxBranches bounds a saga's progress, which nested steps would multiply.
