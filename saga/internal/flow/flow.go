@@ -132,5 +132,11 @@ func (s *Saga) Undoes(f *Frame) string {
 func (s *Saga) key(f *Frame, undo bool, refusals int) string {
 	h := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%t/%d", s.Instance, f.Address, undo, refusals))
 	h[6], h[8] = h[6]&0x0f|0x80, h[8]&0x3f|0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
+	key := fmt.Sprintf("%x-%x-%x-%x-%x", h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
+	// An instance of version 7 begins with the time, and lends that to its keys, so that
+	// they rise. A saga with a random instance keeps the keys that it may already have sent.
+	if version := len("01234567-89ab-"); len(s.Instance) > version && s.Instance[version] == '7' {
+		return s.Instance[:version] + key[version:]
+	}
+	return key
 }
