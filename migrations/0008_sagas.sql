@@ -133,6 +133,13 @@ BEGIN
     RETURN QUERY SELECT * FROM inorder.saga_parts WHERE saga_id = id;
 END $$;
 
+-- The parts whose names have a prefix, as a JSON object. As a subquery it would slow the reading of sagas without any.
+CREATE FUNCTION inorder.saga_parts_named(id text, prefix text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT json_object_agg(name, body) FROM inorder.saga_parts_of(id) WHERE starts_with(name, prefix));
+END $$;
+
 -- Writes parts, and deletes those whose body is NULL.
 CREATE FUNCTION inorder.saga_save_parts(id text, names text[], bodies text[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$

@@ -32,7 +32,7 @@ type SagaInfo struct {
 const BranchPart = "branch "
 
 const sagaInfoColumns = `id, definition, status, coalesce(problem, ''), committed, started_at, finished_at, labels::text, progress,
-	CASE WHEN has_parts THEN (SELECT json_object_agg(name, body)::text FROM inorder.saga_parts_of(id) WHERE starts_with(name, '` + BranchPart + `')) END`
+	CASE WHEN has_parts THEN inorder.saga_parts_named(id, '` + BranchPart + `') END`
 
 func scanSagaInfo(row pgx.Row, more ...any) (s SagaInfo, err error) {
 	var labels, branches []byte

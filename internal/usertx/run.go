@@ -117,9 +117,19 @@ func start(f func() error) *call {
 				c.err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 			}
 		}()
+		growStack(0)
 		c.err = f()
 	}()
 	return c
+}
+
+// growStack gives a new goroutine at once the stack that a query and some JSON need. Grown
+// by doubling, deep in those calls, it made local sagas 7% slower.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [12 << 10]byte
+	return frame[i]
 }
 
 // await reports whether the code returned, before ctx ended or just after.
