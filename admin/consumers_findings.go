@@ -66,6 +66,9 @@ func (a *Admin) checkReading(c Consumer, r Reading) (found []Finding) {
 	case r.StalledSeconds > 0:
 		report("stalled", fmt.Sprintf("has a replica that has finished no event of topic %s for %v: slow handlers hold all its transactions", r.Topic, seconds(r.StalledSeconds)),
 			Advice{Words: "find what its handlers wait for, in its log; a larger pool or a shorter timeout lets the other aggregates go on"})
+	case behind > store.BehindAfter && r.Lag == 0:
+		report("behind", fmt.Sprintf("is %v behind on topic %s, and has found nothing to read: the topic may not exist, or be out of reach", behind, r.Topic),
+			Advice{Words: "its log has the broker's answer; create the topic, or correct the name of the topic or of the handler's aggregate type"})
 	case behind > store.BehindAfter:
 		report("behind", fmt.Sprintf("is %v behind on topic %s, with %s known to be unread", behind, r.Topic, count(r.Lag, "record")),
 			a.runFor(c.Name, "see which partitions move, with", "show"),

@@ -48,6 +48,7 @@ func TestStatusShowsEachTroubleOfAConsumer(t *testing.T) {
 		{slowest + `'4 days'; UPDATE consumer_topics SET positioned = false`, "", ""},
 		{`INSERT INTO consumer_positions (consumer, topic, partition, saved_at) VALUES ('billing', 'order', 2, now() - interval '1 hour')`, "consumer_behind", "is 1h0m"},
 		{`DELETE FROM consumer_positions; UPDATE consumer_replicas SET started_at = now() - interval '1 hour'`, "consumer_behind", "is 1h0m"},
+		{`DELETE FROM consumer_positions; UPDATE consumer_replicas SET started_at = now() - interval '2 min'`, "consumer_behind", "the topic may not exist"},
 		{`INSERT INTO consumer_losses SELECT 'billing', 'order', p, 'expired', 100, 600 FROM generate_series(0, 1) p`, "consumer_missed", "missed 1000 records"},
 	} {
 		f.exec(`DELETE FROM consumers`)
