@@ -62,8 +62,8 @@ type ConsumerConfig struct {
 	consumer.Config
 	// Group defaults to "<service>.<consumer>".
 	Group string
-	// Topics are read too. A type is otherwise looked for where this service's own
-	// outbox would publish it, so map here those that another's relay renames.
+	// Topics are read too. Map here the types that another service's relay renames,
+	// and the other topic of one that this service's outbox is moving.
 	Topics map[string]string
 	// Participants and Replies have this consumer, rather than one of their own, take
 	// those participants' commands and the sagas' replies. They let a program keep its names.

@@ -33,6 +33,9 @@ func (s *Service) Health() error {
 	for _, c := range p.consumers {
 		problems = append(problems, c.Health())
 	}
+	if miswired := p.miswired.Load(); miswired != nil {
+		problems = append(problems, *miswired)
+	}
 	return errors.Join(problems...)
 }
 

@@ -1,13 +1,13 @@
 package inorder
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -28,6 +28,9 @@ type parts struct {
 	consumers []*consumer.Consumer
 	handlers  []*message.Handler
 	clients   []io.Closer
+	// topics are those that each consumer reads, and miswired is what was last found wrong with them.
+	topics   map[string][]string
+	miswired atomic.Pointer[error]
 	// stopping is closed once they are told to stop.
 	stopping <-chan struct{}
 }
@@ -53,6 +56,10 @@ func (s *Service) assemble(ctx context.Context, p *parts) (err error) {
 		if p.relay, err = s.newRelay(p); err != nil {
 			return err
 		}
+		// Its Run does too, but by then consumers could have applied another cluster's events.
+		if err := p.relay.Check(ctx); err != nil {
+			return err
+		}
 	}
 	var policy store.Policy
 	if len(p.consumers) > 0 {
@@ -66,7 +73,8 @@ func (s *Service) assemble(ctx context.Context, p *parts) (err error) {
 			return fmt.Errorf("consumer %q: %w", c.Name(), err)
 		}
 		p.clients = append(p.clients, subscriber)
-		for _, topic := range s.topicsOf(c, policy) {
+		p.topics[c.Name()] = s.topicsOf(c, policy)
+		for _, topic := range p.topics[c.Name()] {
 			p.handlers = append(p.handlers, c.AddTo(s.router, topic, subscriber))
 		}
 	}
@@ -153,15 +161,4 @@ func (s *Service) newSubscriber(group string) (message.Subscriber, error) {
 		return s.config.Subscriber(group)
 	}
 	return kafka.NewSubscriber(s.config.Broker, group)
-}
-
-// topicsOf returns the topics of the aggregate types that c handles.
-func (s *Service) topicsOf(c *consumer.Consumer, policy store.Policy) []string {
-	mapped := s.config.Consumers[c.Name()].Topics
-	topics := slices.Collect(maps.Values(mapped))
-	for _, aggregateType := range c.AggregateTypes() {
-		topics = append(topics, cmp.Or(mapped[aggregateType], s.config.Relay.Topics[aggregateType], policy.Topic(aggregateType)))
-	}
-	slices.Sort(topics)
-	return slices.Compact(topics)
 }

@@ -28,14 +28,14 @@ func (s *Service) Run(ctx context.Context) error {
 		s.config.Logger.Info("service stopping", "cause", context.Cause(ctx))
 	})()
 
-	p := parts{stopping: ctx.Done()}
+	p := parts{stopping: ctx.Done(), topics: map[string][]string{}}
 	defer p.close()
 	err := s.assemble(ctx, &p)
 	if err == nil {
 		s.running.Store(&p)
 		defer s.running.Store(nil)
 		defer s.shareWakeUps(ctx, &p)()
-		err = p.run(eventtx.WithOutbox(ctx, s.config.outbox(), s.wakeRelays))
+		err = s.run(eventtx.WithOutbox(ctx, s.config.outbox(), s.wakeRelays), &p)
 	}
 	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) { // Being stopped while starting is a clean stop too.
 		return nil
@@ -44,7 +44,7 @@ func (s *Service) Run(ctx context.Context) error {
 }
 
 // run stops all parts when one cannot start, and the relay last.
-func (p *parts) run(ctx context.Context) error {
+func (s *Service) run(ctx context.Context, p *parts) error {
 	ctx, stopWork := context.WithCancel(ctx)
 	defer stopWork()
 	publishing, stopPublishing := context.WithCancel(context.WithoutCancel(ctx))
@@ -64,6 +64,7 @@ func (p *parts) run(ctx context.Context) error {
 	if p.router != nil {
 		start(&work, ctx, p.route)
 	}
+	s.watchWiring(ctx, p)
 	<-ctx.Done()
 	err := work.Wait()
 	stopPublishing()

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/publish"
@@ -43,19 +44,35 @@ type clusterAnswer struct {
 	err error
 }
 
-// start states the config's wishes, unless they conflict with the policy.
-func (p *policy) start(ctx context.Context, db *store.Store, config Config) error {
+// Check returns the [ErrPolicy] with which [Relay.Run] would refuse to start, for
+// a program that must know before it starts anything else. It changes nothing.
+func (r *Relay) Check(ctx context.Context) error {
+	asked := policy{broker: r.policy.broker}
+	if _, err := asked.check(ctx, pg.DB{Pool: r.users, Schema: pg.Schema(r.config.Schema)}, r.config); err != nil {
+		return fmt.Errorf("relay: %w", err)
+	}
+	return nil
+}
+
+// check returns the config's wishes, and their conflict with the policy.
+func (p *policy) check(ctx context.Context, db store.Runner, config Config) (store.Policy, error) {
 	p.askCluster(ctx)
 	wishes := store.Policy{
 		EventRetention: config.Retention, Archive: config.Archive != nil, Topics: config.Topics,
 		Cluster: p.cluster.Load().id, Outbox: strings.ToLower(rand.Text()[:16]),
 	}
-	var before store.Policy
-	if err := db.Run(ctx, store.ReadPolicy(&before)); err != nil {
-		return err
+	var inForce store.Policy
+	if err := db.Run(ctx, store.ReadPolicy(&inForce)); err != nil {
+		return wishes, err
 	}
+	return wishes, conflict(wishes, inForce)
+}
+
+// start states the config's wishes, unless they conflict with the policy.
+func (p *policy) start(ctx context.Context, db *store.Store, config Config) error {
 	// A relay that is refused leaves no trace, unless another started at the same moment.
-	if err := conflict(wishes, before); err != nil {
+	wishes, err := p.check(ctx, db, config)
+	if err != nil {
 		return err
 	}
 	if err := p.state(ctx, db, wishes); err != nil {

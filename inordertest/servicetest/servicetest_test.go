@@ -87,6 +87,14 @@ func TestDrainSaysWhatIsInTheWay(t *testing.T) {
 			app.Consumer("misspelt").Handle("counts", "", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
 			emit(t, app)
 		},
+		`handles the aggregate type "cuont", which it has never met, and not "count"`: func(t *testing.T, app *servicetest.Service) {
+			app.Consumer("elsewhere").Handle("cuont", "", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
+			emit(t, app)
+		},
+		`handles the event type "counted", and passes over "Counted"`: func(t *testing.T, app *servicetest.Service) {
+			app.Consumer("passing").Handle("count", "counted", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
+			emit(t, app)
+		},
 		"counts has not acked 1": func(t *testing.T, app *servicetest.Service) {
 			app.Consumer("slow").Handle("count", "", func(context.Context, pgx.Tx, outbox.Event) error { <-t.Context().Done(); return nil })
 			emit(t, app)

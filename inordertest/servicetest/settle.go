@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/inorder/inorder/internal/misspelling"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/saga"
 )
 
@@ -24,6 +27,7 @@ func (s *Service) Settle() {
 // Drain runs the service, unless it is running, and waits until all is quiet: every
 // event is published and applied, and each saga has ended or waits for a signal, a
 // reply or a time. If ctx ends first, or a saga is stuck, the error says what is in the way.
+// It also fails for a handler whose type is nearly, but not quite, one that was published.
 func (s *Service) Drain(ctx context.Context) error {
 	if err := s.run(ctx); err != nil {
 		return err
@@ -50,7 +54,16 @@ func (s *Service) Drain(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the service is not quiet: %w\n%s", err, strings.Join(busy[:min(len(busy), 10)], "\n"))
 	}
-	return nil
+	return s.checkSpelling(ctx)
+}
+
+// checkSpelling keeps a handler that nothing reaches from passing for a quiet one.
+func (s *Service) checkSpelling(ctx context.Context) error {
+	published := map[store.EventType]bool{}
+	for _, event := range s.Broker.Events() {
+		published[store.EventType{Aggregate: event.Aggregate.Type, Event: event.Type}] = true
+	}
+	return errors.Join(misspelling.Find(ctx, pg.DB{Pool: s.DB.Pool, Schema: pg.Schema(s.DB.Schema)}, nil, slices.Collect(maps.Keys(published))))
 }
 
 // changes grows with each message, and with each saga and its every turn.
