@@ -40,6 +40,8 @@ type Scenario[S any] struct {
 // wait. After the point of no return, and in a Finally, it must get stuck instead, and
 // complete when the fault is lifted and it is resumed. Then Check is called.
 //
+// A fault in a Repeat is lifted once a round has got round it, so that the rounds can end.
+//
 // Steps that only a fault leads to, such as a second choice, get their own faults in
 // subtests of that one. setup is called for each subtest.
 func Faults[S any](t *testing.T, setup func(t *testing.T) Scenario[S]) {

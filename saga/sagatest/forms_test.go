@@ -121,3 +121,27 @@ func TestErrorOfAParticipantsFunctionIsShown(t *testing.T) {
 		}
 	}
 }
+
+func TestFaultsEndsARepeatThatNeedsTheFaultyStepToSucceed(t *testing.T) {
+	t.Parallel()
+	type loan struct{ Paid, Dunned int }
+	var ends []loan
+	sagatest.Faults(t, func(t *testing.T) sagatest.Scenario[loan] {
+		pay := saga.Local[loan]{Name: "pay", Retry: saga.Retry{Attempts: 1}, Do: func(_ context.Context, _ *saga.Tx, l *loan) error {
+			l.Paid++
+			return nil
+		}}
+		grace := saga.Wait[loan]{Name: "grace", For: saga.Receive[loan](paid, nil), OnTimeout: func(l *loan) error {
+			l.Dunned++
+			return nil
+		}}
+		r := sagatest.New(t, saga.Define[loan]("loan.v1", saga.Repeat[loan]{
+			Name: "instalments", Until: func(l loan) bool { return l.Paid == 2 || l.Dunned == 5 },
+			Steps: []saga.Step[loan]{saga.Fallback[loan]{Name: "collect", Branches: []saga.Branch[loan]{{pay}, {grace}}}},
+		}))
+		return sagatest.Scenario[loan]{Runner: r, Check: func(s saga.Saga[loan]) { ends = append(ends, s.State) }}
+	})
+	if diff := cmp.Diff([]loan{{2, 0}, {2, 1}, {2, 1}, {2, 1}, {2, 0}}, ends); diff != "" {
+		t.Errorf("ends (-want +got):\n%s", diff)
+	}
+}

@@ -34,16 +34,36 @@ var errorOf = map[trouble]error{
 // troubles holds what each step suffers.
 type troubles map[place]trouble
 
+// injector hands out troubles, and notes the steps that they have struck.
+type injector struct {
+	troubles troubles
+	struck   map[place]bool
+}
+
 // at returns the trouble of a step's action or undo.
-func (ts troubles) at(p place, undo bool) trouble {
+func (ts injector) at(p place, undo bool) trouble {
 	if undo {
 		return duplicated
 	}
-	return ts[p]
+	ts.struck[p] = true
+	return ts.troubles[p]
 }
 
-// inject has the runner suffer whatever ts holds at the time.
-func (r *Runner[S]) inject(ts troubles) {
+// lift ends the faults that have struck among steps, and in their children.
+func (ts injector) lift(plan *engine.Plan, steps []*flow.Step) {
+	for step := range flow.Steps(steps) {
+		if p := (place{plan.Name, step.Name}); ts.struck[p] && ts.troubles[p] != duplicated {
+			delete(ts.troubles, p)
+		}
+		if child := plan.Code[step.Name].Child; child != nil {
+			ts.lift(child, child.Steps)
+		}
+	}
+}
+
+// inject has the runner suffer whatever given holds at the time.
+func (r *Runner[S]) inject(given troubles) {
+	ts := injector{given, map[place]bool{}}
 	for _, plan := range r.engine.Plans() {
 		for step := range flow.Steps(plan.Steps) {
 			code, p := plan.Code[step.Name], place{plan.Name, step.Name}
@@ -51,10 +71,16 @@ func (r *Runner[S]) inject(ts troubles) {
 			code.Undo = troubled(code.Undo, step, func() trouble { return ts.at(p, true) })
 			if sound := code.Confirm.Record; sound != nil {
 				code.Confirm.Record = func(state, answer []byte) ([]byte, error) {
-					if ts[p] == unconfirmed {
+					if ts.at(p, false) == unconfirmed {
 						return nil, errUnheard
 					}
 					return sound(state, answer)
+				}
+			}
+			if enough := code.Do.Enough; enough != nil {
+				code.Do.Enough = func(state []byte) (bool, error) {
+					ts.lift(plan, step.Branches[0]) // Or a Repeat that needs the step to succeed would never end.
+					return enough(state)
 				}
 			}
 			plan.Code[step.Name] = code
@@ -110,7 +136,7 @@ func troubled(action engine.Action, step *flow.Step, now func() trouble) engine.
 }
 
 // tamperWithCommand loses a command by turning it into a marker, which leaves no gap in its stream.
-func (r *Runner[S]) tamperWithCommand(event *outbox.Event, ts troubles, byCommand map[string]trouble) {
+func (r *Runner[S]) tamperWithCommand(event *outbox.Event, ts injector, byCommand map[string]trouble) {
 	command, err := wire.DecodeCommand(event.Payload)
 	r.check(err)
 	trouble := ts.at(r.senderOf(command), command.Undoes != "")
