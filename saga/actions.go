@@ -41,7 +41,8 @@ var errNoNote = errors.New("a note must say what was done, or why")
 
 // MarkDone says that a stuck step, or its stuck undo, was done by hand, so the saga goes on
 // from there. The step is as [ActiveStep] names it, or "" if only one is stuck. An answer,
-// if not nil, is the JSON of the reply, result or signal that the step was to record.
+// if not nil, is the JSON of the reply, result or signal that the step was to record. A field
+// that its type lacks is refused.
 func (c *Client) MarkDone(ctx context.Context, id, step string, answer json.RawMessage, note string) error {
 	return c.act(ctx, "mark a step as done in", id, func(tx pgx.Tx) error {
 		if strings.TrimSpace(note) == "" {
@@ -63,13 +64,39 @@ func (c *Client) MarkDone(ctx context.Context, id, step string, answer json.RawM
 		}
 		action := "mark step done"
 		if stuck.Undo {
-			if len(answer) > 0 {
-				return fmt.Errorf("it is the undo of %s that is stuck, which takes no answer", stuck.Step)
-			}
 			action = "mark undo done"
+		}
+		if len(answer) > 0 {
+			if err := c.checkAnswer(ctx, tx, id, stuck.Step, answer); err != nil {
+				return err
+			}
 		}
 		return c.postAudited(ctx, tx, action, id, flow.Message{Subject: flow.Resolve, Name: stuck.Step, Body: answer, By: c.by, Detail: clean(note)})
 	})
+}
+
+// checkAnswer returns why the step at an address would pass over an operator's answer, or misread it.
+func (c *Client) checkAnswer(ctx context.Context, tx pgx.Tx, id, address string, answer json.RawMessage) error {
+	stored, err := store.GetSagaWithDefinition(ctx, tx, c.db.Schema, id)
+	if err != nil {
+		return err
+	}
+	saga, forms, err := load(stored)
+	if err != nil {
+		return err
+	}
+	for f := range saga.All() {
+		switch kind := f.Kind(); {
+		case f.Address != address:
+		case f.Undoing:
+			return fmt.Errorf("it is the undo of %s that is stuck, which takes no answer", address)
+		case kind == flow.Wait && f.Step.Signal != "":
+			return forms[f.Step.Signal].Check(answer)
+		case kind == flow.Remote || kind == flow.External || kind == flow.Child:
+			return forms[engine.AnswerTo(f.Step.Name)].Check(answer)
+		}
+	}
+	return fmt.Errorf("step %s takes no answer", address)
 }
 
 // StuckStep returns the stuck step of that name, or the only one for "". Its error names those that are stuck.

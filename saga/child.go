@@ -37,10 +37,8 @@ type Child[S, C any] struct {
 
 func (ch Child[S, C]) compile(c *compiler, _ *S) *flow.Step {
 	step := flow.Step{Name: ch.Name, Kind: flow.Child, Undoable: !c.place.neverUndone, Timeout: c.deadline(ch.Name, ch.Timeout)}
-	code := engine.Code{Records: ch.Collect != nil, Do: engine.Action{
-		Input:  reading(func(s S) (json.RawMessage, error) { return state.Encode(ch.Start(s)) }),
-		Record: noting(ch.Collect),
-	}}
+	code := engine.Code{Records: ch.Collect != nil, Do: answering(ch.Collect)}
+	code.Do.Input = reading(func(s S) (json.RawMessage, error) { return state.Encode(ch.Start(s)) })
 	c.need(ch.Start != nil, ch.Name, "Start is missing")
 	if c.need(ch.Saga != nil, ch.Name, "Saga is missing"); ch.Saga != nil {
 		code.Child, step.Saga = engine.PlanOf(ch.Saga), unversioned(ch.Saga.Name())

@@ -196,3 +196,26 @@ func TestBlockedSagaThatIsTerminatedTellsItsParentAndItsChildren(t *testing.T) {
 	equal(t, must(r.Client.Get(t.Context(), "1/middle/inner")).Status, saga.Terminated)
 	wantEffects(t, r.Pool, "1", "a", "-a")
 }
+
+func TestAnswerGivenByHandIsRefusedIfTheStepWouldMisreadOrIgnoreIt(t *testing.T) {
+	t.Parallel()
+	type receipt struct{ ID string }
+	once, keep := saga.Retry{Attempts: 1}, func(j *job, r receipt) { j.note(r.ID) }
+	charge := func(context.Context, saga.Attempt, job) (receipt, error) { return receipt{}, errBroken }
+	r := runner(t, saga.NoReturn[job]{},
+		saga.External[job]{Name: "charge", Do: saga.Invoke(charge, keep), Retry: once},
+		saga.Wait[job]{Name: "paid", For: saga.Receive[job](saga.NewSignal[receipt]("paid"), nil)},
+		local{Name: "book", Do: returning(errBroken), Retry: once},
+	)
+	r.Start("1", job{})
+	mark := func(answer string) error {
+		r.Finish("1")
+		return r.Client.MarkDone(t.Context(), "1", "", []byte(answer), "by hand")
+	}
+	for range 2 {
+		wantError(t, mark(`{"Receipt": "r-1"}`), `there is no field "Receipt"; the fields are ID`)
+		ok(t, mark(`{"ID": "r-1"}`))
+	}
+	wantError(t, mark(`{"ID": "r-1"}`), "step book takes no answer")
+	equal(t, r.Get("1").State.Notes, []string{"r-1"})
+}

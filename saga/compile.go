@@ -101,7 +101,9 @@ func add[S any](c *compiler, step flow.Step, when func(S) bool, policy Retry, co
 	c.onceNamed(func() {
 		_, taken := c.code[step.Name]
 		c.need(!taken, step.Name, "another step has the same name; rename one, or put each in a Group of its own")
-		c.code[step.Name] = code
+		if c.code[step.Name] = code; code.Do.Answer != nil {
+			c.types.Signals[engine.AnswerTo(step.Name)] = code.Do.Answer
+		}
 	})
 	return &step
 }

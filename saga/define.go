@@ -104,12 +104,13 @@ func recording[S, T any](record func(*S, T) error) func(stored, answer []byte) (
 	}
 }
 
-// checkAnswer refuses an answer that would not reach record whole.
-func checkAnswer[S, T any](record func(*S, T)) error {
+// answering returns the part of an action that gives its answer to record, which may be nil.
+func answering[S, T any](record func(*S, T)) engine.Action {
 	if record == nil {
-		return nil
+		return engine.Action{}
 	}
-	return state.CheckMessage[T]()
+	form, _ := state.FormOf[T]() // An answer is held to less than a state is.
+	return engine.Action{Record: noting(record), Answer: form, Lossy: state.CheckMessage[T]()}
 }
 
 // noting is recording for a function that cannot fail, and may be nil.

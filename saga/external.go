@@ -48,18 +48,17 @@ func Invoke[S, Result any](call func(ctx context.Context, attempt Attempt, state
 	if call == nil {
 		return ExternalCall[S]{}
 	}
-	return ExternalCall[S]{engine.Action{
-		Record: noting(record), Lossy: checkAnswer(record),
-		Call: func(ctx context.Context, attempt engine.Attempt, stored []byte) (json.RawMessage, error) {
-			return reading(func(s S) (json.RawMessage, error) {
-				result, err := call(ctx, attemptOf(attempt), s)
-				if err != nil {
-					return nil, err
-				}
-				return state.Encode(result)
-			})(stored)
-		},
-	}}
+	action := answering(record)
+	action.Call = func(ctx context.Context, attempt engine.Attempt, stored []byte) (json.RawMessage, error) {
+		return reading(func(s S) (json.RawMessage, error) {
+			result, err := call(ctx, attemptOf(attempt), s)
+			if err != nil {
+				return nil, err
+			}
+			return state.Encode(result)
+		})(stored)
+	}
+	return ExternalCall[S]{action}
 }
 
 func (e External[S]) compile(c *compiler, _ *S) *flow.Step {

@@ -60,8 +60,9 @@ type RemoteCall[S any] struct{ action engine.Action }
 // Call sends command with the request made from the state, and gives the reply
 // to record, which may be nil.
 func Call[S, Request, Reply any](command Command[Request, Reply], request func(S) Request, record func(*S, Reply)) RemoteCall[S] {
-	action := engine.Action{Participant: command.participant, Command: command.name, Record: noting(record)}
-	action.Lossy = errors.Join(state.CheckMessage[Request](), checkAnswer(record))
+	action := answering(record)
+	action.Participant, action.Command = command.participant, command.name
+	action.Lossy = errors.Join(state.CheckMessage[Request](), action.Lossy)
 	if request != nil {
 		action.Request = reading(func(s S) (json.RawMessage, error) { return state.Encode(request(s)) })
 	}

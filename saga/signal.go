@@ -141,13 +141,7 @@ func checkPayload(payload json.RawMessage) error {
 
 // uselessSignal returns why no step could take a signal, or would misread it.
 func uselessSignal(stored store.DefinedSaga, m flow.Message, typed bool) error {
-	var steps []*flow.Step
-	var forms map[string]*state.Form
-	progress, err := engine.DecodeProgress(stored.Progress, stored.Branches)
-	if err := errors.Join(err, json.Unmarshal([]byte(stored.Steps), &steps), json.Unmarshal([]byte(stored.Signals), &forms)); err != nil {
-		return err
-	}
-	saga, err := flow.Load(steps, progress, stored.Instance, time.Time{})
+	saga, forms, err := load(stored)
 	if err != nil {
 		return err
 	}
@@ -155,4 +149,15 @@ func uselessSignal(stored store.DefinedSaga, m flow.Message, typed bool) error {
 		return err
 	}
 	return forms[m.Name].Check(m.Body)
+}
+
+// load joins a saga to the steps and forms that the database has of its definition.
+func load(stored store.DefinedSaga) (saga *flow.Saga, forms map[string]*state.Form, err error) {
+	var steps []*flow.Step
+	progress, err := engine.DecodeProgress(stored.Progress, stored.Branches)
+	if err := errors.Join(err, json.Unmarshal([]byte(stored.Steps), &steps), json.Unmarshal([]byte(stored.Signals), &forms)); err != nil {
+		return nil, nil, err
+	}
+	saga, err = flow.Load(steps, progress, stored.Instance, time.Time{})
+	return saga, forms, err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/saga/internal/flow"
+	"github.com/inorder/inorder/saga/internal/state"
 )
 
 // Plan is a definition with its types erased: states and answers are JSON.
@@ -51,6 +52,8 @@ type Action struct {
 	Participant, Command string
 
 	Record func(state, answer []byte) ([]byte, error)
+	// Answer is the form of what Record takes, but for a signal.
+	Answer *state.Form
 	// Lossy names what JSON would lose of the request or the answer.
 	Lossy error
 }

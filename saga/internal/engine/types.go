@@ -6,7 +6,8 @@ import "github.com/inorder/inorder/saga/internal/state"
 type Types struct {
 	// Readable checks stored JSON: the saga's state under "", and an Each's elements under its name.
 	Readable map[string]func(stored []byte) error
-	// Signals holds the form of each signal that the saga takes, by the signal's name.
+	// Signals holds the form of each signal that the saga takes, by the signal's name,
+	// and that of each answer that it records, by [AnswerTo].
 	Signals map[string]*state.Form
 }
 
@@ -14,3 +15,6 @@ type Types struct {
 func NewTypes() Types {
 	return Types{Readable: map[string]func([]byte) error{}, Signals: map[string]*state.Form{}}
 }
+
+// AnswerTo returns a name that no signal can have, for a step's reply or result.
+func AnswerTo(step string) string { return "@" + step }
