@@ -126,7 +126,8 @@ func (m *maintenance) move(ctx context.Context, db *store.Store, shard store.Sha
 	retention := cmp.Or(m.policy.inForce.Load().EventRetention, Forever)
 	walk := &store.Move{Shard: shard, Age: m.moveAfter(), Period: min(retention/periodsRetained, longestPeriod)}
 	for !walk.Done {
-		for until := time.Now().Add(longestYield); m.backlogged.Load() && !isDue(until) && retry.Sleep(ctx, soonestLook/4); {
+		for until := time.Now().Add(longestYield); m.backlogged.Load() && !isDue(until) && ctx.Err() == nil; {
+			retry.Sleep(ctx, soonestLook/4)
 		}
 		started, before := time.Now(), walk.Moved
 		if err := db.Move(ctx, walk); err != nil {
