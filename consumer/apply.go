@@ -118,7 +118,7 @@ const shelveFirstFor = time.Second
 // transactOrShelve is [Consumer.transact] for those deliveries that it does not shelve, which it returns.
 func (c *Consumer) transactOrShelve(in scope, batch []*delivery) ([]*delivery, error) {
 	began := time.Now()
-	if last := c.shelvedAt.Load(); last != nil && began.Sub(*last) < shelveFirstFor && !batch[0].claimed {
+	if last := c.shelvedAt.Load(); last != nil && began.Sub(*last) < shelveFirstFor && !batch[0].isUrgent() {
 		batch = c.shelve(in, batch)
 	}
 	for len(batch) > 0 {
@@ -142,7 +142,7 @@ func (c *Consumer) shelve(in scope, batch []*delivery) (rest []*delivery) {
 	statements := []pg.Statement{pg.Exec(pg.PinPlans)}
 	for i, d := range batch {
 		// With no router, nothing would come back for the row.
-		if d.Topic != "" && d.route != notEvent && d.failure == nil {
+		if (d.Topic != "" || d.paged) && d.route != notEvent && d.failure == nil {
 			statements = append(statements, store.Shelve(c.config.Name, &d.Parkable, &shelved[i]))
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -140,5 +142,25 @@ func TestHandlersThatShareCommitsStayInOrderAndFailAlone(t *testing.T) {
 	equal(t, "effects", 1+3*orders-2, f.count("effects"))
 	if len(transactions) >= 2*orders {
 		t.Errorf("%d events took %d transactions", 2*orders, len(transactions))
+	}
+}
+
+func TestRepairedEventsShareTransactionsAsABacklogDoes(t *testing.T) {
+	f := setUp(t)
+	const orders, versions = 300, 4
+	var handOvers []pg.Statement
+	for i := range orders * versions {
+		handOvers = append(handOvers, store.HandOver("billing", new(event(fmt.Sprint(i/versions, "-"), int64(i%versions+1)))))
+	}
+	f.must(pg.DB{Pool: f.Pool, Schema: pg.Schema(f.Schema)}.Run(ctx, handOvers...))
+	c := f.consumer(nil)
+	c.HandleBatch("order", "", each(record))
+	f.feed(c)
+	f.awaitCount("parked", 0)
+	for i := range orders {
+		f.wantEffects(fmt.Sprint(i, "-"), ids(fmt.Sprint(i, "-"), versions)...)
+	}
+	if n := f.count(`(SELECT DISTINCT xmin::text FROM effects) transactions`); n > orders {
+		t.Errorf("%d events took %d transactions", orders*versions, n)
 	}
 }

@@ -27,6 +27,8 @@ type delivery struct {
 	// among the parked ones, or given to Apply.
 	live    *message.Message
 	claimed bool
+	// paged means that it was claimed with a backlog of others, and has no precedence over live events.
+	paged bool
 	// positions, if set, are those from which live was read.
 	positions *positions
 	// shown, if set, is the message as middleware left it.
@@ -110,6 +112,9 @@ func eventOf(msg *message.Message) (outbox.Event, error) {
 func (d *delivery) compare(other *delivery) int {
 	return cmp.Or(d.Event.Aggregate.Compare(other.Event.Aggregate), cmp.Compare(d.Event.Version, other.Event.Version))
 }
+
+// isUrgent reports whether it is a retry, or its predecessor has just been applied.
+func (d *delivery) isUrgent() bool { return d.claimed && !d.paged }
 
 func (d *delivery) goesApart() bool { return errors.Is(d.err, errApart) }
 

@@ -54,7 +54,7 @@ func (q *queue) claimLimit() int {
 	return q.maxBatch
 }
 
-// put adds a delivery. A live one waits for room. A claimed one has waited already, and goes first.
+// put adds a delivery. A live one waits for room. An urgent one has waited already, and goes first.
 func (q *queue) put(d *delivery) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -84,7 +84,7 @@ func (q *queue) add(d *delivery) {
 }
 
 func (q *queue) makeReady(pending *[]*delivery) {
-	if (*pending)[0].claimed {
+	if (*pending)[0].isUrgent() {
 		q.ready = slices.Insert(q.ready, 0, pending)
 	} else {
 		q.ready = append(q.ready, pending)

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
 )
@@ -17,10 +18,19 @@ const pollEvery = time.Second
 // event would keep it from one that can.
 const punctualRetries = 3
 
-// retryParked settles the parked events whose next try has come. They pass the
-// queue by, each with a goroutine and a transaction of its own, so they wait
-// behind no backlog. They get half of the connections at most, so that those
-// which hang hold up no backlog either.
+// pageEvents is the most parked events that are claimed for the queue at once. The
+// next page is claimed when half of one is left, by number or by size.
+const pageEvents = 500
+
+// pageWeight is a delivery's share of a page, which weighs [maxBatchBytes].
+func (d *delivery) pageWeight() int64 { return int64(max(d.size(), maxBatchBytes/pageEvents)) }
+
+// retryParked settles the parked events whose turn has come.
+//
+// Failed ones pass the queue by, each with a goroutine and a transaction of its own,
+// so they wait behind no backlog. They get half of the connections at most, so that
+// those which hang hold up no backlog either. The others, as after a repair, are a
+// backlog themselves: they take turns with live events, and share transactions as those do.
 func (s *subscription) retryParked() {
 	var (
 		running  sync.WaitGroup
@@ -28,25 +38,37 @@ func (s *subscription) retryParked() {
 	)
 	defer running.Wait()
 	for outages := 0; s.stop.Err() == nil; {
-		var due []store.Parkable
+		var (
+			failed, page []store.Parkable
+			claims       []pg.Statement
+		)
 		if free := max(1, s.pool.Size()/2) - int(retrying.Load()); free > 0 {
-			if err := s.pool.Run(s.stop, store.ClaimDue(s.Consumer, s.Topic, s.report.Load().takeable, free, &due)); err != nil {
+			claims = append(claims, store.ClaimFailed(s.Consumer, s.Topic, free, &failed))
+		}
+		if s.paged.Load() <= maxBatchBytes/2 {
+			claims = append(claims, store.ClaimPage(s.Consumer, s.Topic, s.report.Load().takeable, pageEvents, maxBatchBytes, &page))
+		}
+		if len(claims) > 0 {
+			if err := s.pool.Run(s.stop, claims...); err != nil {
 				outages++
 				s.sitOut(outages, err)
 				continue
 			}
 			outages = 0
 		}
-		for _, d := range s.c.claimed(due) {
+		for _, d := range s.c.claimed(failed) {
 			retrying.Add(1)
 			running.Go(func() {
 				s.settle([]*delivery{d})
 				s.followUp([]*delivery{d})
 				retrying.Add(-1)
-				if d.cause != Unhandled { // Or it would be claimed again at once, until the next report.
-					s.wakeRetries()
-				}
+				s.wakeRetries()
 			})
+		}
+		for _, d := range s.c.claimed(page) {
+			d.paged = true
+			s.paged.Add(d.pageWeight())
+			s.queue.put(d)
 		}
 		select {
 		case <-s.stop.Done():
@@ -66,6 +88,13 @@ func (s *subscription) wakeRetries() {
 // followUp arranges what settled deliveries leave to do.
 func (s *subscription) followUp(batch []*delivery) {
 	for _, d := range batch {
+		if d.paged && !d.goesApart() {
+			left := s.paged.Add(-d.pageWeight())
+			halved := left <= maxBatchBytes/2 && left+d.pageWeight() > maxBatchBytes/2
+			if (halved || left == 0) && d.cause != Unhandled { // That would be claimed again at once, until the next report.
+				s.wakeRetries()
+			}
+		}
 		if d.cause == Failed && d.attempts <= punctualRetries {
 			time.AfterFunc(d.retryIn, s.wakeRetries)
 		}

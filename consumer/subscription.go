@@ -68,7 +68,9 @@ type subscription struct {
 	// Nothing is begun once stop has ended. What has been goes on while working lasts.
 	stop, working context.Context
 
-	retryDue  chan struct{}
+	retryDue chan struct{}
+	// paged is the weight of the paged deliveries that are unsettled.
+	paged     atomic.Int64
 	positions atomic.Pointer[positions]
 	report    atomic.Pointer[report]
 }

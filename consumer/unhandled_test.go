@@ -140,3 +140,18 @@ func TestProducerThatMovedToAnotherOutboxCarriesOn(t *testing.T) {
 	f.wantEffects("a", "a1", "xa2", "ya3", "ya4")
 	f.wantParked()
 }
+
+func TestEventTypeInAnotherSpellingIsKeptUntilTheCodeIsMended(t *testing.T) {
+	for _, spelling := range []string{"changed", "Changed\r\n", `"Changed"`, "CHAN_GED"} {
+		t.Run(spelling, func(t *testing.T) {
+			f := setUp(t)
+			in := f.feed(f.release(spelling))
+			in.deliver(event("a", 1), refund("b", 1))
+			f.wantParked("a1 unhandled")
+			in.stop()
+
+			f.feed(f.release("Changed"))
+			f.awaitEffects("a", "a1")
+		})
+	}
+}

@@ -116,13 +116,22 @@ ALTER TABLE inorder.parked
     ADD CONSTRAINT parked_cause_check CHECK (cause IN ('gap', 'failed', 'fork', 'unhandled', 'conflict')) NOT VALID;
 CREATE INDEX parked_unhandled ON inorder.parked (topic, consumer, aggregate_type, event_type)
     WHERE cause = 'unhandled' AND next_try IS NULL;
+-- Failed events are claimed apart from the others, so that neither kind waits behind many of the other.
+DROP INDEX inorder.parked_by_next_try;
+CREATE INDEX parked_failed ON inorder.parked (topic, consumer, next_try) WHERE next_try IS NOT NULL AND cause = 'failed';
+CREATE INDEX parked_due ON inorder.parked (topic, consumer, next_try) WHERE next_try IS NOT NULL AND cause <> 'failed';
 
 -- Whether an event must wait for a replica that has its handler.
 CREATE FUNCTION inorder.is_owed(consumer text, aggregate_type text, event_type text) RETURNS boolean
 LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 #variable_conflict use_variable
+DECLARE
+    marks constant text := E' \t\r\n"''_-.:/';
 BEGIN
     RETURN (SELECT coalesce(bool_or(t.state = 'handled') FILTER (WHERE t.event_type = event_type),
+                            -- A handler whose type differs only in case, spaces, quotes or punctuation was meant for it.
+                            bool_or(true) FILTER (WHERE t.state = 'handled'
+                                AND translate(lower(t.event_type), marks, '') = translate(lower(event_type COLLATE "C"), marks, '')),
                             bool_or(t.state = 'handled') FILTER (WHERE t.event_type = ''),
                             NOT bool_or(t.state = 'handled'), true)
             FROM inorder.consumer_types t

@@ -28,22 +28,36 @@ func claim(chosen string, claimed *[]Parkable, consumer, second, third string, l
 	})
 }
 
-// ClaimDue claims up to limit events that came by topic or by no router: those
-// whose next try has come, and then the unhandled ones of the given types.
-func ClaimDue(consumer, topic string, unhandled []EventType, limit int, claimed *[]Parkable) pg.Statement {
-	return claim(`
-		WITH topics(topic) AS (VALUES ($2::text), ($3::text)), chosen AS (
-			SELECT due.ctid FROM topics t, LATERAL (
-				SELECT ctid FROM inorder.parked WHERE topic = t.topic AND consumer = $1::text AND next_try <= now()
-				ORDER BY next_try LIMIT $4::bigint FOR UPDATE SKIP LOCKED) due
+// dueSQL locks the events of [topicsSQL] whose next try has come, of a kind that has an index.
+func dueSQL(kind string) string {
+	return `
+		SELECT due.* FROM topics t, LATERAL (
+			SELECT ctid, octet_length(payload) AS size FROM inorder.parked
+			WHERE topic = t.topic AND consumer = $1::text AND ` + kind + ` AND next_try <= now()
+			ORDER BY next_try LIMIT $4::bigint FOR UPDATE SKIP LOCKED) due`
+}
+
+const topicsSQL = `WITH topics(topic) AS (VALUES ($2::text), ($3::text))`
+
+// ClaimFailed claims up to limit failed events that came by topic or by no router, and whose next try has come.
+func ClaimFailed(consumer, topic string, limit int, claimed *[]Parkable) pg.Statement {
+	return claim(topicsSQL+`, chosen AS (`+dueSQL("cause = 'failed'")+` LIMIT $4::bigint)`, claimed, consumer, "", topic, limit)
+}
+
+// ClaimPage is [ClaimFailed] for the other events that are due, and then for the unhandled
+// ones of the given types. It claims no more once their payloads reach maxBytes.
+func ClaimPage(consumer, topic string, unhandled []EventType, limit, maxBytes int, claimed *[]Parkable) pg.Statement {
+	return claim(topicsSQL+`, page AS (`+dueSQL("cause <> 'failed'")+`
 			UNION ALL
-			SELECT due.ctid FROM topics t, unnest($6::text[], $7::text[]) k(aggregate_type, event_type), LATERAL (
-				SELECT ctid FROM inorder.parked WHERE topic = t.topic AND `+unhandledSQL+`
+			SELECT due.* FROM topics t, unnest($6::text[], $7::text[]) k(aggregate_type, event_type), LATERAL (
+				SELECT ctid, octet_length(payload) FROM inorder.parked WHERE topic = t.topic AND `+unhandledSQL+`
 					AND aggregate_type = k.aggregate_type AND event_type = k.event_type
 				LIMIT $4::bigint FOR UPDATE SKIP LOCKED) due
-			LIMIT $4::bigint)`,
+			LIMIT $4::bigint
+		), chosen AS (
+			SELECT ctid FROM (SELECT ctid, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS before FROM page) summed WHERE before < $8::bigint)`,
 		claimed, consumer, "", topic, limit,
-		column(unhandled, func(t *EventType) string { return t.Aggregate }), column(unhandled, func(t *EventType) string { return t.Event }))
+		column(unhandled, func(t *EventType) string { return t.Aggregate }), column(unhandled, func(t *EventType) string { return t.Event }), maxBytes)
 }
 
 // ClaimRun claims those of an aggregate's parked events that follow from its cursor
