@@ -92,6 +92,9 @@ func (p *positions) Load(ctx context.Context, partitions []int32, total int) ([]
 			start.From = subscribe.Group
 		case !p.StartAt.IsZero():
 			start.From, start.Time = subscribe.Time, p.StartAt.Add(-clockMargin)
+		case p.s.c.config.Start != FromFirstSeen:
+			// It is owed everything. From offset 0, what the topic has already deleted is a loss.
+			start.From, start.LeaderEpoch = subscribe.Stored, -1
 		}
 		starts[i] = start
 	}

@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -235,4 +236,19 @@ func TestHealthSaysWhenAPartitionGoesUnread(t *testing.T) {
 		t.Errorf("after the stop, Health returned %v", err)
 	}
 	equal(t, "replicas", 0, k.count("consumer_replicas"))
+}
+
+func TestNewNameOnATopicWhoseFirstRecordsHaveExpiredHasALoss(t *testing.T) {
+	for start, losses := range map[consumer.Start]int{consumer.FromVersionOne: 1, consumer.FromFirstSeen: 0, consumer.FromNow: 0} {
+		t.Run(fmt.Sprint("start ", start), func(t *testing.T) {
+			k := setUp(t).topic(1)
+			k.publish("expired", 10, 1)
+			k.publish("kept", 5, 1)
+			_, err := k.admin().DeleteRecords(ctx, k.firstPartitionAt(10))
+			k.must(err)
+			k.consume(k.consumerOn(k.Pool, consumer.Config{Start: start}, record))
+			k.awaitRead(15)
+			equal(t, "losses", losses, k.count(`consumer_losses WHERE (cause, from_offset, to_offset) = ('expired', 0, 10)`))
+		})
+	}
 }
