@@ -152,6 +152,7 @@ BEGIN
 END $$;
 
 SELECT inorder.grant_to('consumer', 'SELECT, INSERT', 'epoch', 'consumers', 'consumer_losses');
+SELECT inorder.grant_to('consumer', 'SELECT', 'policy'); -- A Service finds its consumers' topics there.
 SELECT inorder.grant_to('consumer', 'UPDATE (first_seen)', 'consumers');
 SELECT inorder.grant_to('consumer', 'SELECT, INSERT, UPDATE', 'consumer_types', 'consumer_topics');
 SELECT inorder.grant_to('consumer', 'SELECT, INSERT, UPDATE, DELETE', 'consumer_replicas', 'consumer_positions');

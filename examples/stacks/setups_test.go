@@ -12,15 +12,19 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/inorder/inorder"
+	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/internal/testharness/tether"
 	"github.com/inorder/inorder/migrations"
+	"github.com/inorder/inorder/outbox"
 )
 
 func connect(t *testing.T, url string, adjust func(*pgxpool.Config)) *pgxpool.Pool {
@@ -148,6 +152,14 @@ func TestTheDocumentedGrants(t *testing.T) {
 
 	s := scenario{pool: func(role string) *pgxpool.Pool { return pools[role] }}
 	s.run(t)
+
+	app := must(inorder.New(pools["consumer"], inorder.Config{
+		Name: "reader", NoRelay: true, Subscriber: func(string) (message.Subscriber, error) { return inordertest.NewBroker(), nil },
+	}))(t)
+	app.Consumer("reader").Handle("order", "", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
+	stop := background(t, app.Run)
+	testharness.Eventually(t, "a Service that only consumes to start", func() bool { return app.Ready() == nil })
+	stop()
 
 	for role, statement := range map[string]string{
 		"writer":      `DELETE FROM inorder.events`,
