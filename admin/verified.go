@@ -27,6 +27,8 @@ const (
 	Undecided Verdict = "undecided"
 	// Repaired versions have just been fetched into the consumer's parked events.
 	Repaired Verdict = "repaired"
+	// Accepted versions were [Swept], [Overtaken] or [Diverged], and have just been given up.
+	Accepted Verdict = "accepted"
 	// Waiting versions are among the consumer's parked events, which the status shows.
 	Waiting Verdict = "parked"
 	// NeverAppended versions were seeded, Skipped ones were given up at the
@@ -63,6 +65,11 @@ type Verified struct {
 	Findings      []Finding `json:"findings"`
 }
 
+// Unrepairable counts the versions that are amiss and cannot be fetched. Pass it as [Verification.Accept] to do without them.
+func (r Verified) Unrepairable() int64 {
+	return r.Versions[Swept] + r.Versions[Overtaken] + r.Versions[Diverged]
+}
+
 // record counts versions under a verdict, and lists them while there is room.
 func (v *verifier) record(verdict Verdict, a outbox.Aggregate, versions store.Versions) {
 	for _, in := range versions {
@@ -76,21 +83,24 @@ func (v *verifier) record(verdict Verdict, a outbox.Aggregate, versions store.Ve
 // conclude sums the verdicts up, and says what to do about each.
 func (v *verifier) conclude() {
 	r, name := &v.result, v.Consumer
-	r.Amiss = r.Versions[Missing] + r.Versions[Swept] + r.Versions[Overtaken] + r.Versions[Diverged]
+	r.Amiss = r.Versions[Missing] + r.Unrepairable()
 	r.Whole = r.Amiss+r.Versions[Undecided] == 0
 	explain := func(verdict Verdict, noun, what string, advice ...Advice) {
 		if n := r.Versions[verdict]; n > 0 {
 			r.Findings = append(r.Findings, NewFinding(string(verdict), count(n, noun)+" "+what, advice...))
 		}
 	}
+	accept := Advice{Words: "then run this again with --accept, to do without them"}
 	explain(Missing, "event", "never reached consumer "+name, Advice{Words: "run this again with --repair, to fetch them from the outbox"})
 	explain(Swept, "event", "never reached consumer "+name+", and cannot be fetched: the outbox has swept them",
 		Advice{Words: "correct the consumer's data from the producer's own tables, or from its archive"},
-		v.consumer.run("later events of these aggregates wait behind the gap until it is skipped; see", "parked", "list", "--consumer="+name))
+		Advice{Words: accept.Words + "; until then, later events of these aggregates wait"})
 	explain(Overtaken, "event", "came after consumer "+name+"'s start, but it began their aggregates at later versions",
-		Advice{Words: "they cannot be applied in order: correct its data, or reset it"})
+		Advice{Words: "they cannot be applied in order: reset it, or correct its data"}, accept)
 	explain(Diverged, "aggregate", "at consumer "+name+" ended with an event that this producer does not have",
-		Advice{Words: "the producer was restored, or another writes the same aggregates: correct what those events did; the producer's next events park as a fork or a conflict"})
+		Advice{Words: "the producer was restored, or another writes the same aggregates: correct what those events did"},
+		Advice{Words: "after a restore, run this again with --accept, to go on from the producer's history"},
+		v.consumer.run("that leaves alone an aggregate with a fork to resolve, or one that follows another producer; see", "parked", "list", "--consumer="+name))
 	var reasons []Advice
 	for _, topic := range slices.Sorted(maps.Keys(v.doubts)) {
 		reasons = append(reasons, Advice{Words: fmt.Sprintf("topic %s: %s", topic, v.doubts[topic].why)})

@@ -22,6 +22,10 @@ type Verification struct {
 	Consumer string
 	// Repair fetches what is missing from the outbox, into this consumer's parked events.
 	Repair bool
+	// Accept is the most versions to give up, of those that no repair can bring: see [Verified.Unrepairable].
+	// Each aggregate's get an entry in the audit log, with Note.
+	Accept int64
+	Note   string
 	// Patience is how long to wait for the consumer to read what has been published. The default is 30 s.
 	Patience time.Duration
 	// Limit is how many differences of each verdict are listed. The default is 100.

@@ -61,17 +61,18 @@ func (v *verifier) examine(ctx context.Context, suspects []store.Published) erro
 		return fmt.Errorf("the producer: %w", err)
 	}
 	for i, p := range suspects {
-		v.judge(p, consumed[i], histories[i])
+		if err := v.judge(ctx, p, consumed[i], histories[i]); err != nil {
+			return err
+		}
 	}
 	return v.repair.flush(ctx)
 }
 
 // judge gives each version that the consumer lacks its verdict.
-func (v *verifier) judge(p store.Published, c store.Consumed, h store.History) {
+func (v *verifier) judge(ctx context.Context, p store.Published, c store.Consumed, h store.History) error {
 	record := func(verdict Verdict, versions store.Versions) { v.record(verdict, p.Aggregate, versions) }
 	if differ(c.LastID, h.ProbeID) || c.Next == p.Next && differ(c.LastID, p.LastID) || c.Next > h.Next && h.ProbeID == "" {
-		record(Diverged, store.Between(c.Next-1, c.Next-1))
-		return
+		return v.acceptDiverged(ctx, p, c, h)
 	}
 	early := store.Between(1, v.lastEarly(p, h))
 	owed := slices.Clone(h.Retained)
@@ -79,11 +80,17 @@ func (v *verifier) judge(p store.Published, c store.Consumed, h store.History) {
 	owed.Take(early)
 
 	passed := store.Between(1, c.First-1)
-	record(Overtaken, passed.Take(owed))
+	if overtaken, to := passed.Take(owed), c; len(overtaken) > 0 {
+		to.First = overtaken[0].From
+		if err := v.accept(ctx, Overtaken, overtaken, &c, to); err != nil {
+			return err
+		}
+	}
 	record(BeforeStart, passed)
 
 	lacking := store.Between(max(c.Next, 1), p.Next-1)
-	record(Waiting, lacking.Take(c.Parked))
+	waiting := lacking.Take(c.Parked)
+	record(Waiting, waiting)
 	unparked := slices.Clone(lacking)
 	missing := lacking.Take(owed)
 	if c.Next == 0 && !h.Start.IsZero() { // Such a consumer begins wherever it first has reason to.
@@ -109,9 +116,9 @@ func (v *verifier) judge(p store.Published, c store.Consumed, h store.History) {
 	}
 	if doubted {
 		record(Undecided, swept)
-	} else {
-		record(Swept, swept)
+		return nil
 	}
+	return v.acceptSwept(ctx, p, c, swept, waiting, missing)
 }
 
 // lastEarly returns the last version that was created before the consumer's start, or 0.

@@ -34,7 +34,7 @@ func (v *verifier) openRepair(ctx context.Context) error {
 
 // refuseStranger keeps a repair from fetching another environment's events, which would all be missing.
 func (v *verifier) refuseStranger(ctx context.Context) error {
-	if !v.Repair {
+	if !v.Repair && v.Accept <= 0 {
 		return nil
 	}
 	var stranger bool
@@ -81,16 +81,7 @@ func (r *repair) flush(ctx context.Context) error {
 			statements = append(statements, store.HandOver(r.Consumer, event))
 		}
 		r.firsts = nil
-		return store.InTx(ctx, r.consumer.db, func(tx store.Tx) error {
-			var now store.Registration
-			if err := tx.Run(ctx, store.HoldRegistration(r.consumer.db.Schema, r.Consumer, &now)...); err != nil {
-				return err
-			}
-			if now.Epoch != r.epoch.Epoch {
-				return errStartedOver
-			}
-			return tx.Run(ctx, statements...)
-		})
+		return r.change(ctx, func(tx store.Tx) error { return tx.Run(ctx, statements...) })
 	})
 	r.runs = r.runs[:0]
 	return err

@@ -56,6 +56,13 @@ func TestMissedRecordsStayAProblemUntilTheyAreRepairedOrAccepted(t *testing.T) {
 	f.problem("consumer_missed")
 	f.paste(0, missed.Advice[1])
 	f.awaitEffects("one two")
+
+	accept := append([]string{"verify", "--consumer=billing", "--accept"}, f.producer()...)
+	f.contains(f.run(exitAmiss, "", append(accept, "--dry-run")...), "swept")
+	f.contains(f.run(exitFailed, "n\n", accept...), "will do without")
+	f.contains(f.run(0, "y\n", accept...), "accepted")
+	f.append(4, "for")
+	f.awaitEffects("one two for")
 }
 
 func TestProjectionIsRebuiltBesideItsReplicaAfterKafkaHasForgotten(t *testing.T) {

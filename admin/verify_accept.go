@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/inorder/inorder/internal/store"
+)
+
+// accept gives up versions that no repair can bring, by setting the consumer's cursor c to another.
+// It records them as [Accepted] if it did, and otherwise under their verdict.
+func (v *verifier) accept(ctx context.Context, verdict Verdict, versions store.Versions, c *store.Consumed, to store.Consumed) error {
+	var (
+		n     int64
+		moved bool
+	)
+	for _, in := range versions {
+		n += in.Through - in.From + 1
+	}
+	// Events on their way would be passed too. A cursor that follows another producer is not this one's to move.
+	_, doubted := v.doubts[v.policy.Topics.Topic(c.Type)]
+	if n > 0 && !doubted && v.result.Versions[Accepted]+n <= v.Accept && !differ(c.Outbox, v.policy.Outbox) {
+		repair := store.Repair{Consumer: v.Consumer, Aggregate: c.Aggregate}
+		err := v.change(ctx, func(tx store.Tx) error {
+			if err := tx.Run(ctx, repair.Lock(), store.AcceptCursor(v.Consumer, *c, to, &moved)); err != nil || !moved {
+				return err
+			}
+			detail := fmt.Sprintf("consumer %s, %s, versions %d to %d", v.Consumer, verdict, versions[0].From, versions[len(versions)-1].Through)
+			return tx.Run(ctx, repair.Wake(), store.Audit(v.consumer.entry("accept versions", c.Aggregate.String(), detail, v.Note)))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if moved {
+		verdict, *c = Accepted, to
+	}
+	v.record(verdict, c.Aggregate, versions)
+	return nil
+}
+
+// acceptDiverged has the consumer go on from the producer's history, after the last version that both have.
+func (v *verifier) acceptDiverged(ctx context.Context, p store.Published, c store.Consumed, h store.History) error {
+	to := c
+	if to.LastID = h.ProbeID; p.Next <= c.Next {
+		to.Next, to.LastID, to.First = p.Next, p.LastID, min(c.First, p.Next)
+	}
+	return v.accept(ctx, Diverged, store.Between(c.Next-1, c.Next-1), &c, to)
+}
+
+// acceptSwept passes the swept versions that lie before all the kept ones, which are still to be applied.
+func (v *verifier) acceptSwept(ctx context.Context, p store.Published, c store.Consumed, swept store.Versions, kept ...store.Versions) error {
+	end := p.Next
+	for _, versions := range kept {
+		if len(versions) > 0 {
+			end = min(end, versions[0].From)
+		}
+	}
+	first, to := swept.Take(store.Between(1, end-1)), c
+	if to.Next, to.LastID = end, ""; end == p.Next {
+		to.LastID = p.LastID
+	}
+	err := v.accept(ctx, Swept, first, &c, to)
+	v.record(Swept, p.Aggregate, swept)
+	return err
+}
+
+// change runs a transaction on the consumer as the verification found it.
+func (v *verifier) change(ctx context.Context, do func(store.Tx) error) error {
+	return store.InTx(ctx, v.consumer.db, func(tx store.Tx) error {
+		var now store.Registration
+		if err := tx.Run(ctx, store.HoldRegistration(v.consumer.db.Schema, v.Consumer, &now)...); err != nil {
+			return err
+		}
+		if now.Epoch != v.epoch.Epoch {
+			return errStartedOver
+		}
+		return do(tx)
+	})
+}
