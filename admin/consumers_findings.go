@@ -72,7 +72,8 @@ func (a *Admin) checkReading(c Consumer, r Reading) (found []Finding) {
 	case behind > store.BehindAfter:
 		report("behind", fmt.Sprintf("is %v behind on topic %s, with %s known to be unread", behind, r.Topic, count(r.Lag, "record")),
 			a.runFor(c.Name, "see which partitions move, with", "show"),
-			Advice{Words: "if none does, read its log; if all do, add replicas"})
+			Advice{Words: "if none does, read its log; if all do, add replicas"},
+			Advice{Words: "if only some do, see whether a service with another database reads in group " + r.Group + " too, and give it a group of its own"})
 	}
 	if r.RetentionSeconds > 0 && r.BehindSeconds > r.RetentionSeconds/2 {
 		report("retention", fmt.Sprintf("may miss records: it is %v behind on topic %s, which keeps them for %v", behind, r.Topic, seconds(r.RetentionSeconds)),
