@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -60,14 +61,45 @@ func (c *Consumer) transact(in scope, batch []*delivery) error {
 		// The writes went first, so that no way of ending the transaction commits a wrong cursor.
 		var handle func(context.Context, pgx.Tx) error
 		if len(t.events) > 0 {
-			handle = func(ctx context.Context, tx pgx.Tx) error { return batch[0].route.handle(ctx, tx, t.events) }
+			handle = func(ctx context.Context, tx pgx.Tx) error {
+				return markEnded(tx, batch[0].route.handle(ctx, tx, t.events))
+			}
 		}
 		err = c.callAndCommit(in, tx, time.Since(asked), handle)
+	}
+	if errors.Is(err, errEnded) {
+		tx.End(in.working)
+		return errors.Join(err, c.setAsideEnded(in, batch, err))
 	}
 	if err == nil {
 		c.note(in.working, batch)
 	}
 	return err
+}
+
+var errEnded = errors.New("the handler ended its transaction with SQL of its own and then failed, so the event may count as applied with only part of its effect")
+
+// markEnded adds [errEnded] to a handler's error, if that applies.
+func markEnded(tx pgx.Tx, err error) error {
+	if err == nil {
+		return nil
+	}
+	if conn := tx.Conn(); conn != nil && conn.PgConn().TxStatus() == 'I' {
+		return fmt.Errorf("%w: %w", errEnded, err)
+	}
+	return err
+}
+
+// setAsideEnded keeps the events for an operator. If their cursors were committed, a retry takes them for duplicates.
+func (c *Consumer) setAsideEnded(in scope, batch []*delivery, cause error) error {
+	var statements []pg.Statement
+	for _, d := range batch {
+		if d.judgement == cursor.Apply {
+			statements = append(statements, store.SetAside(c.config.Name, d.Topic, d.Event.Message(), pg.ErrorText(cause)))
+		}
+	}
+	in.stop = in.working // A stop must not keep this from being stored.
+	return c.commit(in, statements...)
 }
 
 // callAndCommit calls handle, unless it is nil, and commits. A deadline that middleware
