@@ -2,6 +2,7 @@ package inorder_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -413,11 +414,15 @@ func TestEachCommitWakesTheRelayAndTheEngine(t *testing.T) {
 	config, _ := inMemory(t, &db)
 	config.Relay.IdlePoll, config.Sagas.PollInterval = time.Hour, time.Hour
 	app := newService(t, &db, config)
-	app.Sagas(saga.Define("nap", saga.Wait[int]{Name: "nap", Sleep: time.Hour}))
+	nap := saga.Define("nap", saga.Wait[int]{Name: "nap", Sleep: time.Hour})
+	app.Sagas(nap)
 	start(t, app)
 	// Left alone, the relay looks about twice a second, and the engine ever more rarely.
 	testharness.Eventually(t, "both to look 300 times", func() bool {
-		must(t, app.Tx(t.Context(), func(*inorder.Tx) error { return nil }))
+		must(t, app.Tx(t.Context(), func(tx *inorder.Tx) error {
+			_, err := nap.Start(t.Context(), tx, tx.Sagas(), rand.Text(), 0)
+			return err
+		}))
 		return min(seen.relay.Load(), seen.engine.Load()) >= 300
 	})
 }
