@@ -24,6 +24,15 @@ WHERE EXISTS (SELECT FROM inorder.inorder_migrations WHERE applied_at < now());
 INSERT INTO inorder.policy_statements (setting, subject, value)
 SELECT 'topic', key, min(value) FROM inorder.relays, jsonb_each_text(topics) GROUP BY key HAVING count(DISTINCT value) = 1;
 
+-- A type that they published and did not map went to its own name. This reads one cursor of each type.
+WITH RECURSIVE published (type) AS (
+    SELECT min(aggregate_type) FROM inorder.cursors
+    UNION ALL
+    SELECT (SELECT min(aggregate_type) FROM inorder.cursors WHERE aggregate_type > type) FROM published WHERE type IS NOT NULL
+)
+INSERT INTO inorder.policy_statements (setting, subject, value)
+SELECT 'topic', type, type FROM published WHERE NOT (SELECT bool_or(jsonb_exists(topics, type)) FROM inorder.relays);
+
 -- The policy in force. Of retentions the longest holds, and of names the first.
 -- A retention of NULL deletes nothing.
 CREATE VIEW inorder.policy AS

@@ -17,6 +17,8 @@ func TestAnUpgradeLeavesRetentionsUndecidedAndKeepsTheRelaysMapping(t *testing.T
 	schema := releasedSchema(t, db, "_old")
 	exec(t, db.Pool, schema.SQL(`
 		SELECT inorder.append('order', '1', 'Placed', ''), inorder.saga_start('1', 'checkout', 1, '', false, '{}', NULL);
+		INSERT INTO inorder.cursors (aggregate_type, aggregate_id, next_version)
+		VALUES ('invoice', '1', 2), ('note', '1', 2), ('note', '2', 2), ('order', '2', 2), ('user', '1', 2);
 		INSERT INTO inorder.relays (id, expires_at, stalled, topics)
 		VALUES ('a', now(), false, '{"order": "orders", "invoice": "x"}'), ('b', now(), false, '{"order": "orders", "invoice": "y"}')`))
 	must(t, migrations.Up(t.Context(), db.Pool, schema.Name()))
@@ -25,7 +27,7 @@ func TestAnUpgradeLeavesRetentionsUndecidedAndKeepsTheRelaysMapping(t *testing.T
 	must(t, err)
 	policy, err := a.Policy(t.Context())
 	must(t, err)
-	if diff := cmp.Diff(admin.Policy{Topics: admin.Mapping{"order": "orders"}}, policy); diff != "" {
+	if diff := cmp.Diff(admin.Policy{Topics: admin.Mapping{"order": "orders", "note": "note", "user": "user"}}, policy); diff != "" {
 		t.Errorf("policy (-want +got):\n%s", diff)
 	}
 	for _, want := range []bool{true, false} {
