@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/internal/pg"
-	"github.com/inorder/inorder/internal/setting"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/publish"
 )
@@ -74,8 +73,8 @@ type PolicyChange struct {
 
 func (c PolicyChange) check() error {
 	err := errors.Join(
-		setting.Duration("the retention", (*time.Duration)(&c.Retention), 0, store.LeastRetention),
-		setting.Duration("the saga retention", (*time.Duration)(&c.SagaRetention), 0, store.LeastRetention))
+		store.CheckRetention("the retention", time.Duration(c.Retention)),
+		store.CheckRetention("the saga retention", time.Duration(c.SagaRetention)))
 	switch topicsErr := store.CheckTopics(c.Topics); {
 	case topicsErr != nil:
 		return topicsErr

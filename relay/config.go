@@ -104,7 +104,7 @@ func (c Config) withDefaults() (Config, error) {
 		setting.Duration("relay: Config.AckTimeout", &c.AckTimeout, 10*time.Second, 10*time.Millisecond),
 		setting.Duration("relay: Config.IdlePoll", &c.IdlePoll, 200*time.Millisecond, time.Millisecond),
 		setting.Duration("relay: Config.MoveAfter", &c.MoveAfter, 30*time.Second, 100*time.Millisecond),
-		setting.Duration("relay: Config.Retention", &c.Retention, 0, store.LeastRetention),
+		store.CheckRetention("relay: Config.Retention", c.Retention),
 		setting.Duration("relay: Config.ArchiveTimeout", &c.ArchiveTimeout, 30*time.Second, 10*time.Millisecond),
 		setting.Duration("relay: Config.ReconcileEvery", &c.ReconcileEvery, 6*time.Hour, 100*time.Millisecond))
 	return c, errors.Join(problems...)

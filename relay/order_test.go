@@ -174,7 +174,7 @@ func TestABadStartSaysWhatIsWrong(t *testing.T) {
 	f := newFixture(t)
 	for field, config := range map[string]relay.Config{
 		"Schema": {Schema: "a\x00"}, "Topics": {Topics: map[string]string{"order": ""}},
-		"MaxInFlight": {MaxInFlight: -1}, "Retention": {Retention: 30}, "AckTimeout": {AckTimeout: 10},
+		"MaxInFlight": {MaxInFlight: -1}, "Retention": {Retention: 30}, "Retention is 2.592s; did you mean": {Retention: 30 * 24 * 3600 * 1000}, "AckTimeout": {AckTimeout: 10},
 		"IdlePoll": {IdlePoll: 200}, "ReconcileEvery": {ReconcileEvery: 6}, "ArchiveTimeout": {ArchiveTimeout: -1},
 	} {
 		if _, err := relay.New(f.Pool, f.broker, config); err == nil || !strings.Contains(err.Error(), field) {

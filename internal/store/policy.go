@@ -18,8 +18,14 @@ import (
 // Forever is the retention that deletes nothing.
 const Forever time.Duration = 1<<63 - 1
 
-// LeastRetention is the shortest that can be stated. Anything less is a number without its unit.
-const LeastRetention = time.Second
+// CheckRetention refuses one that is a number without its unit: under a second or,
+// like 30 days in the milliseconds of Kafka's retention.ms, a few seconds and an odd fraction.
+func CheckRetention(name string, d time.Duration) error {
+	if d >= time.Second && d < time.Minute && d%(100*time.Millisecond) != 0 {
+		return fmt.Errorf("%s is %v; did you mean %d*time.Millisecond?", name, d, d)
+	}
+	return setting.Duration(name, &d, 0, time.Second)
+}
 
 // RetentionText returns a retention as an operator would type it.
 func RetentionText(d time.Duration) string {
