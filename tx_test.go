@@ -403,3 +403,14 @@ func TestEmittingWithoutTheSchemaSaysWhatToRun(t *testing.T) {
 		requireRows(t, w.db, `TABLE orders`)
 	})
 }
+
+func TestEventsDoNotOutliveARollbackInSQL(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	err := newWriter(t, db, db.Pool).Tx(t.Context(), func(tx *inorder.Tx) error {
+		_, err := tx.Exec(t.Context(), `INSERT INTO orders VALUES ('1'); ROLLBACK`)
+		return errors.Join(err, Noted.Emit(tx, "1", "placed"))
+	})
+	requireError(t, err, "the Service ends this transaction")
+	requireNotes(t, db, "1")
+}

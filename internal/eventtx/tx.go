@@ -42,6 +42,9 @@ func Run(ctx context.Context, conn *pgx.Conn, options pgx.TxOptions, box outbox.
 	if len(q.events) == 0 && q.inner == nil {
 		return nil
 	}
+	if q.inner != nil && conn.PgConn().TxStatus() == 'I' { // SQL of its own ended it, so the events would commit alone.
+		return ErrManaged
+	}
 	if len(q.events) > 0 {
 		results, err := q.send(ctx, &pgx.QueuedQuery{SQL: cmp.Or(options.CommitQuery, "commit")})
 		if err != nil {
