@@ -76,7 +76,7 @@ func (c *Consumer) Handle(aggregateType, eventType string, h Handler) {
 }
 
 // HandleBatch is [Consumer.Handle] for a [BatchHandler]. A batch is what has
-// arrived while earlier ones ran.
+// arrived since the last, which it follows by 10 ms unless it is full.
 func (c *Consumer) HandleBatch(aggregateType, eventType string, h BatchHandler) {
 	c.route(aggregateType, eventType, h != nil, &route{handle: h, batched: true})
 }

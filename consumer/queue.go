@@ -16,6 +16,9 @@ const (
 	maxQueuedBytes = 64 << 20
 	// maxBatchBytes bounds the payloads of one transaction or one claim, unless the first alone is larger.
 	maxBatchBytes = 4 << 20
+	// gatherTime is the least time from one batch to the next that is not full. Without it, a
+	// steady stream would be spread over all connections, a few events at a time.
+	gatherTime = 10 * time.Millisecond
 )
 
 // queue makes the events of an aggregate wait their turn in memory, and forms
@@ -31,6 +34,10 @@ type queue struct {
 	ready []*[]*delivery
 	// taken counts the batches that workers have. count and bytes include them.
 	taken, count, bytes int
+	// waiting counts the deliveries that no worker has.
+	waiting int
+	// gathering is set for gatherTime after a batch is taken.
+	gathering bool
 	// movedAt is when a batch was last released, or the queue ceased to be empty.
 	movedAt time.Time
 	closed  bool
@@ -71,11 +78,12 @@ func (q *queue) put(d *delivery) {
 }
 
 func (q *queue) add(d *delivery) {
-	q.count++
+	q.count, q.waiting = q.count+1, q.waiting+1
 	q.bytes += d.size()
 	if pending := q.pending[d.key]; pending != nil {
 		i := sort.Search(len(*pending), func(i int) bool { return (*pending)[i].Event.Version > d.Event.Version })
 		*pending = slices.Insert(*pending, i, d)
+		q.offerWork() // It may have filled a batch.
 		return
 	}
 	pending := &[]*delivery{d}
@@ -92,9 +100,30 @@ func (q *queue) makeReady(pending *[]*delivery) {
 	q.offerWork()
 }
 
-// hasWork lets a batch grow for as long as it would only wait for a connection.
+// hasWork lets a batch grow while it gathers, and for as long as it would only wait for a connection.
 func (q *queue) hasWork() bool {
-	return len(q.ready) > 0 && (q.taken < q.connections || !(*q.ready[0])[0].route.batched)
+	if len(q.ready) == 0 {
+		return false
+	}
+	first := (*q.ready[0])[0]
+	return !first.route.batched || q.taken < q.connections && (!q.gathering || first.apart || first.claimed || q.waiting >= q.limitOf(first.route))
+}
+
+func (q *queue) limitOf(r *route) int {
+	if !r.batched {
+		return 1
+	}
+	return cmp.Or(int(r.limit.Load()), q.maxBatch)
+}
+
+func (q *queue) gather() {
+	q.gathering = true
+	time.AfterFunc(gatherTime, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.gathering = false
+		q.offerWork()
+	})
 }
 
 func (q *queue) offerWork() {
@@ -120,9 +149,10 @@ func (q *queue) takeUnsorted() (batch []*delivery) {
 	if q.closed {
 		return nil
 	}
-	route, limit, bytes := (*q.ready[0])[0].route, 1, 0
-	if route.batched {
-		limit = cmp.Or(int(route.limit.Load()), q.maxBatch)
+	route, bytes := (*q.ready[0])[0].route, 0
+	limit := q.limitOf(route)
+	if route.batched && !q.gathering {
+		q.gather()
 	}
 	hasRoom := func() bool { return len(batch) < limit && bytes < maxBatchBytes }
 
@@ -147,7 +177,7 @@ func (q *queue) takeUnsorted() (batch []*delivery) {
 	clear(q.ready[:seen])
 	q.ready = q.ready[seen-len(others):]
 	copy(q.ready, others)
-	q.taken++
+	q.taken, q.waiting = q.taken+1, q.waiting-len(batch)
 	q.offerWork()
 	return batch
 }
