@@ -247,8 +247,9 @@ func (s *session) poll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	found := batch != nil && len(batch.Rows) > 0
+	found := 0
 	if batch != nil {
+		found = len(batch.Rows)
 		if err := s.admit(ctx, batch.Rows, func() progress { return s.follower.take(batch, &s.source) }); err != nil {
 			return err
 		}
@@ -264,7 +265,7 @@ func (s *session) poll(ctx context.Context) error {
 		if err := s.admit(ctx, r.rows, func() progress { s.source = r.after; return progress{positions: r.moved} }); err != nil {
 			return err
 		}
-		found = found || len(r.rows) > 0
+		found += len(r.rows)
 	}
 	s.pacer.polled(started, found, len(s.shards), s.config.IdlePoll)
 	switch {
