@@ -10,8 +10,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/inorder/inorder/internal/eventtx"
 )
 
 // Run runs the service until ctx ends, or the process gets SIGTERM or SIGINT. Then
@@ -35,7 +33,7 @@ func (s *Service) Run(ctx context.Context) error {
 		s.running.Store(&p)
 		defer s.running.Store(nil)
 		defer s.shareWakeUps(ctx, &p)()
-		err = s.run(eventtx.WithOutbox(ctx, s.config.outbox(), s.wakeRelays), &p)
+		err = s.run(s.partsContext(ctx), &p)
 	}
 	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) { // Being stopped while starting is a clean stop too.
 		return nil

@@ -19,6 +19,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/eventtx"
+	"github.com/inorder/inorder/internal/usertx"
 	"github.com/inorder/inorder/internal/wake"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/saga"
@@ -31,7 +33,9 @@ type Service struct {
 	config Config
 	pool   *pgxpool.Pool
 	router *message.Router
-	sagas  *saga.Client
+	// routerLent means that the router may have middleware.
+	routerLent atomic.Bool
+	sagas      *saga.Client
 	// relays is for those of other processes.
 	relays *wake.Call
 	// running holds the parts from when all have started until Run returns.
@@ -74,7 +78,18 @@ func (s *Service) Migrate(ctx context.Context) error {
 
 // Router returns the router that feeds the consumers, for middleware and for
 // Watermill handlers of your own. Run runs it.
-func (s *Service) Router() *message.Router { return s.router }
+func (s *Service) Router() *message.Router {
+	s.routerLent.Store(true)
+	return s.router
+}
+
+// partsContext returns the context under which the parts run.
+func (s *Service) partsContext(ctx context.Context) context.Context {
+	if !s.routerLent.Load() {
+		ctx = usertx.Direct(ctx)
+	}
+	return eventtx.WithOutbox(ctx, s.config.outbox(), s.wakeRelays)
+}
 
 // Consumer adds a consumer, to register handlers on. It reads the topics of the
 // aggregate types that they take, in the group "<service>.<name>".

@@ -80,6 +80,10 @@ func handleMessage(msg *message.Message) error {
 // throughRouter sends a batch through the middleware, and applies what comes out,
 // as often as it does. Each delivery is then done, or has an error.
 func (s *subscription) throughRouter(batch []*delivery) {
+	if usertx.IsDirect(s.working) && batch[0].route != notEvent {
+		s.pastRouter(batch)
+		return
+	}
 	ctx, cancel := context.WithCancel(s.working)
 	defer cancel()
 	returns, sent := make(chan handedBack, len(batch)), make([]routed, len(batch))
@@ -108,6 +112,16 @@ func (s *subscription) throughRouter(batch []*delivery) {
 			d.err = usertx.Blamed(usertx.Code, errUnanswered)
 		}
 	}
+}
+
+// pastRouter is [subscription.throughRouter] where there is no middleware.
+func (s *subscription) pastRouter(batch []*delivery) {
+	for _, d := range batch {
+		if d.outcome, d.shown, d.failure = (outcome{}), d.live, nil; d.live == nil {
+			d.shown = d.copyMessage()
+		}
+	}
+	s.c.apply(s.scope(&routed{Context: s.working, delivery: batch[0]}), batch)
 }
 
 // attend applies what is handed back, until the router has answered every message or time is up.
