@@ -70,17 +70,17 @@ func (t *Tx) commit(ctx context.Context, closing, opening *pgx.Batch) (begun, er
 
 	var batch pgx.Batch
 	queueAll(&batch, closing)
-	committed := false
+	bare, committed := batch.Len() == 0 && !t.standby, false
 	noteCommit := func(pgconn.CommandTag) error { committed = true; return nil }
 	next := &Tx{pool: t.pool, tx: t.tx}
 	switch {
 	case opening != nil:
 		batch.Queue(`COMMIT AND CHAIN`).Exec(noteCommit)
-		next.queueOpening(&batch, opening)
+		next.queueOpening(&batch, opening, t)
 	case !t.standby && !t.lent:
 		batch.Queue(`COMMIT`).Exec(noteCommit)
 	}
-	err := t.pool.users.Schema.Explain(sendAs(bounded, t.conn.Conn(), t.role, &batch))
+	err := t.pool.users.Schema.Explain(sendAs(bounded, t.conn.Conn(), t.role, &batch, bare))
 	if err == nil && !committed {
 		// The chain leaves End a transaction to roll back, which closes what was lent.
 		err = pg.CommitConfirmed(bounded, t.conn.Conn().PgConn(), `COMMIT AND CHAIN`)

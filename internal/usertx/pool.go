@@ -22,6 +22,7 @@ type Pool struct {
 	// Patience bounds each statement of ours, because a connection can go silent for ever.
 	Patience time.Duration
 	// ChainFor is how long transactions pass a connection on, before the pool's other users get their turn.
+	// Until then an engine also locks its saga again so promptly that a Cancel or a reply may not get the row.
 	ChainFor time.Duration
 
 	users, own pg.DB
@@ -39,7 +40,7 @@ type places chan struct{}
 // no call of users' code takes more than longest.
 func NewPool(db pg.DB, limit int, longest time.Duration) *Pool {
 	p := &Pool{
-		Patience: 10 * time.Second, ChainFor: 25 * time.Millisecond,
+		Patience: 10 * time.Second, ChainFor: 100 * time.Millisecond,
 		users: db, longest: longest, open: make(places, limit), shared: sharedPlaces(db.Pool), waiting: make(chan *waiter),
 	}
 	if cap(p.shared) == 0 { // A pool of one has nothing to spare, and this part may have nothing else.

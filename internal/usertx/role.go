@@ -18,7 +18,7 @@ func Send(ctx context.Context, tx pgx.Tx, batch *pgx.Batch) error {
 	}
 	if g, guarded := tx.(guard); guarded && !g.closed.Load() {
 		g.owner.Appends.Store(true)
-		return sendAs(ctx, g.tx.Conn(), g.owner.role, batch)
+		return sendAs(ctx, g.tx.Conn(), g.owner.role, batch, false)
 	}
 	return tx.SendBatch(ctx, batch).Close()
 }
@@ -26,14 +26,22 @@ func Send(ctx context.Context, tx pgx.Tx, batch *pgx.Batch) error {
 // restoreSQL undoes what users' code may have set that would harm our statements or the commit.
 const restoreSQL = `SELECT set_config('role', $1::text, true), ` + pg.Durable
 
-// sendAs runs a batch under the given role.
-func sendAs(ctx context.Context, conn *pgx.Conn, role string, batch *pgx.Batch) error {
+// flushSQL does as well ahead of a bare commit, where there is no standby to tell the durable settings apart.
+const flushSQL = `SET LOCAL synchronous_commit = on`
+
+// sendAs runs a batch under the given role. If it is bare, it begins with such a commit.
+func sendAs(ctx context.Context, conn *pgx.Conn, role string, batch *pgx.Batch, bare bool) error {
 	own := pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, 1+batch.Len())}
 	// pgx prepares new statements ahead of the whole batch, so under the role that is to be undone.
-	if wasSent(conn, batch) {
+	switch {
+	case !wasSent(conn, batch):
+		if _, err := conn.Exec(ctx, restoreSQL, role); err != nil {
+			return err
+		}
+	case bare:
+		own.Queue(flushSQL)
+	default:
 		own.Queue(restoreSQL, role)
-	} else if _, err := conn.Exec(ctx, restoreSQL, role); err != nil {
-		return err
 	}
 	queueAll(&own, batch)
 	err := conn.SendBatch(ctx, &own).Close()

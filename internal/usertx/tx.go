@@ -28,6 +28,8 @@ type Tx struct {
 	// role and standby are as the transaction found them.
 	role    string
 	standby bool
+	// madeDurable is set if the session's commits would not have waited for the disk.
+	madeDurable *string
 	// called means that users' code has run.
 	called bool
 	// lent means that it has had something that only pgx's own end of the transaction closes.
@@ -65,7 +67,7 @@ func (p *Pool) begin(ctx context.Context, l *lease, opening *pgx.Batch) (*Tx, er
 	var batch pgx.Batch
 	// At a stricter level, having a row's lock would not mean seeing what its last holder left.
 	batch.BeginTx(pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
-	t.queueOpening(&batch, opening)
+	t.queueOpening(&batch, opening, nil)
 	results := l.conn.SendBatch(ctx, &batch)
 	t.tx = results.Tx()
 	if err := results.Close(); err != nil {
@@ -82,10 +84,16 @@ func (p *Pool) begin(ctx context.Context, l *lease, opening *pgx.Batch) (*Tx, er
 // IsLockTimeout reports whether a statement gave up waiting for a lock.
 func IsLockTimeout(err error) bool { return pg.Code(err) == pgerrcode.LockNotAvailable }
 
-func (t *Tx) queueOpening(batch, opening *pgx.Batch) {
+// queueOpening queues the transaction's start. One that is chained to a previous one need not ask again what that has found.
+func (t *Tx) queueOpening(batch, opening *pgx.Batch, previous *Tx) {
 	const longestSetting = 24 * 24 * time.Hour // It is an int32 of milliseconds.
 	idle := strconv.FormatInt(min(t.pool.longest+idleMargin, longestSetting).Milliseconds(), 10)
-	batch.Queue(settingsSQL, idle).QueryRow(func(row pgx.Row) error { return row.Scan(&t.role, &t.standby, nil, nil) })
+	if previous != nil && previous.madeDurable == nil {
+		t.role = previous.role
+		batch.Queue(`SET LOCAL idle_in_transaction_session_timeout = ` + idle)
+	} else {
+		batch.Queue(settingsSQL, idle).QueryRow(func(row pgx.Row) error { return row.Scan(&t.role, &t.standby, &t.madeDurable, nil) })
+	}
 	queueAll(batch, opening)
 }
 
@@ -106,7 +114,7 @@ func (t *Tx) Send(ctx context.Context, batch *pgx.Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, t.pool.Patience)
 	defer cancel()
 	if t.called {
-		return t.pool.users.Schema.Explain(sendAs(ctx, t.conn.Conn(), t.role, batch))
+		return t.pool.users.Schema.Explain(sendAs(ctx, t.conn.Conn(), t.role, batch, false))
 	}
 	var own pgx.Batch
 	queueAll(&own, batch)

@@ -72,10 +72,6 @@ type Engine struct {
 	reported atomic.Pointer[error]
 }
 
-// holdTime is how long a worker keeps its connection and its saga. Until then it locks
-// the saga again so promptly that a Cancel or a reply that waits for the row may not get it.
-const holdTime = 100 * time.Millisecond
-
 // New returns an engine for plans and their children.
 func New(pool *pgxpool.Pool, config Config, plans []*Plan) *Engine {
 	plans = WithChildren(plans...)
@@ -98,7 +94,6 @@ func New(pool *pgxpool.Pool, config Config, plans []*Plan) *Engine {
 		}
 	}
 	e.Pool = usertx.NewPool(e.db, config.Workers, longest)
-	e.Pool.ChainFor = holdTime
 	return e
 }
 
