@@ -50,9 +50,9 @@ func (p *partition) start(ctx context.Context) {
 	p.reading, p.stop = context.WithCancel(owned)
 	context.AfterFunc(p.reading, func() { retry.Sleep(owned, 2*time.Second); disown() })
 	p.owned, p.only, p.fetches = owned, map[string][]int32{p.topic: {p.at.Partition}}, make(chan []*kgo.Record, 64)
-	slots := min(cmp.Or(p.config.MaxInFlight, 1), 1<<16)
+	slots, watchAfter := min(cmp.Or(p.config.MaxInFlight, 1), 1<<16), 250*time.Millisecond
 	if p.config.MaxInFlight == 0 && p.positions != nil {
-		slots = 1000
+		slots, watchAfter = 1000, 10*time.Second // A consumer has a queue of its own, and parks where others nack.
 	}
 	// A message weighs at least its share of the bytes, so one semaphore keeps both limits.
 	room, window := semaphore.NewWeighted(maxInFlightBytes), make(chan *delivery, slots)
@@ -66,7 +66,7 @@ func (p *partition) start(ctx context.Context) {
 				d := p.newDelivery(records[i])
 				d.await = sync.OnceValue(func() bool { return p.await(d) })
 				// Only the oldest is watched from the first: a goroutine for each would cost more than all else.
-				d.timer = time.AfterFunc(250*time.Millisecond, func() { d.await() })
+				d.timer = time.AfterFunc(watchAfter, func() { d.await() })
 				window <- d
 				p.offer(d)
 			}
