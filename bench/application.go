@@ -14,13 +14,15 @@ const briefRetention = time.Second
 
 func lifeRows() []row {
 	life := func(p rig.Pipeline, n int) func(*rig.Run) { return rig.WholeLife(p, rig.Load{Transactions: n}) }
-	service := func(h ours.Handling) rig.Pipeline { return ours.Service(ours.Empty, h, briefRetention) }
+	service := func(h ours.Handling) rig.Pipeline {
+		return ours.Life{Fixture: ours.Empty, Handling: h, Retention: briefRetention}.Pipeline()
+	}
 	whole := row{
 		name:    "whole-life",
 		title:   "16 writers of a business row and an event, until each event's effect has committed, with retention running",
 		brokers: apache,
 		sides: []side{
-			{"batch handler", life(service(ours.Batches), 40_000)},
+			{"batch handler", life(service(ours.Batches), 32_000)},
 			{"shared commits", life(service(ours.SharedCommits), 32_000)},
 			{"defaults", life(service(ours.OneByOne), 24_000)},
 			{"textbook", life(peer.WithInbox(peer.SweptTextbook(peer.Franz, briefRetention)), 24_000)},
@@ -35,7 +37,64 @@ func lifeRows() []row {
 	for _, s := range whole.sides {
 		whole.goals = append(whole.goals, report.Figure(rig.WAL, s.name))
 	}
-	return []row{whole}
+	return append([]row{whole}, agedRows()...)
+}
+
+func agedRows() []row {
+	aged := ours.Aged(20_000_000)
+	life := func(fixture rig.Fixture, aggregates rig.IDs, events ours.EventIDs) func(*rig.Run) {
+		return rig.WholeLife(ours.Life{Fixture: fixture, Handling: ours.Batches, IDs: events}.Pipeline(), rig.Load{Transactions: 24_000, IDs: aggregates})
+	}
+	appends := func(fixture rig.Fixture, events ours.EventIDs) func(*rig.Run) {
+		return rig.Append(ours.ServiceTx(fixture, events), rig.Load{Transactions: 12_000})
+	}
+	return []row{{
+		name:    "aged",
+		title:   "the whole life with a batch handler, beside 20,000,000 retained events, and in an empty database; nothing expires",
+		brokers: apache,
+		sides: []side{
+			{"rising ids", life(aged, rig.RisingIDs, ours.Generated)},
+			{"rising, empty", life(ours.Empty, rig.RisingIDs, ours.Generated)},
+			{"random ids", life(aged, rig.RandomIDs, ours.Generated)},
+			{"random, empty", life(ours.Empty, rig.RandomIDs, ours.Generated)},
+			{"given event ids", life(aged, rig.RisingIDs, ours.Given)},
+			{"given, empty", life(ours.Empty, rig.RisingIDs, ours.Given)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.Rate, "rising ids", "rising, empty").AtLeast(0.9),
+			report.Ratio(rig.Rate, "random ids", "random, empty").AtLeast(0.7),
+			report.Ratio(rig.Rate, "given event ids", "given, empty"),
+			report.Figure(rig.WAL, "rising ids"), report.Figure(rig.WAL, "random ids"), report.Figure(rig.WAL, "given event ids"),
+		},
+	}, {
+		name:    "aged-append",
+		title:   "the writers alone, in the same two databases",
+		brokers: noBroker,
+		sides: []side{
+			{"generated ids", appends(aged, ours.Generated)}, {"generated, empty", appends(ours.Empty, ours.Generated)},
+			{"given ids", appends(aged, ours.Given)}, {"given, empty", appends(ours.Empty, ours.Given)},
+		},
+		goals: []report.Goal{
+			report.Ratio(rig.WAL, "generated ids", "generated, empty").AtMost(1.3),
+			report.Ratio(rig.WAL, "given ids", "given, empty"),
+			report.Ratio(rig.Transactions, "generated ids", "generated, empty"),
+			report.Ratio(rig.Transactions, "given ids", "given, empty"),
+		},
+	}, {
+		name:    "disk",
+		title:   "100,000 retained JSON events, in blocks and in the table that writers touch",
+		brokers: fake,
+		sides: []side{
+			{"generated ids", ours.Retained(100_000, ours.Generated, true)},
+			{"given ids", ours.Retained(100_000, ours.Given, true)},
+			{"not moved", ours.Retained(100_000, ours.Generated, false)},
+		},
+		goals: []report.Goal{
+			report.Figure(ours.Disk, "generated ids").AtMost(218), // A third of the 655 B that the first release took.
+			report.Ratio(ours.Disk, "generated ids", "not moved"),
+			report.Figure(ours.Disk, "given ids"), report.Figure(ours.CursorDisk, "generated ids"), report.Figure(ours.Payload, "generated ids"),
+		},
+	}}
 }
 
 func writerRows() []row {
@@ -107,14 +166,16 @@ func applicationRows() []row {
 			{"DBOS", peer.DBOS(2_500, noEvents)},
 			{"inorder with events", ours.LocalSagas(3_000, events, 0)},
 			{"DBOS with events", peer.DBOS(2_000, events)},
-			{"remote steps", ours.RemoteSagas(1_500)},
-			{"Temporal", peer.Temporal(300)},
+			{"remote steps", ours.RemoteSagas(1_200, ours.OneByOne)},
+			{"remote, shared commits", ours.RemoteSagas(1_200, ours.SharedCommits)},
+			{"Temporal", peer.Temporal(240)},
 		},
 		goals: []report.Goal{
 			report.Ratio(rig.Sagas, "inorder", "DBOS").AtLeast(2),
 			report.Ratio(rig.Sagas, "inorder with events", "DBOS with events").AtLeast(1.5),
 			report.Ratio(rig.Sagas, "inorder with events", "DBOS"),
 			report.Ratio(rig.Sagas, "remote steps", "inorder with events").AtLeast(0.5),
+			report.Ratio(rig.Sagas, "remote, shared commits", "inorder with events"),
 			report.Ratio(rig.Sagas, "remote steps", "Temporal").AtLeast(3),
 		},
 	}, {

@@ -9,6 +9,7 @@ import (
 	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/bench/report"
 	"github.com/inorder/inorder/bench/rig"
+	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga"
 )
@@ -132,11 +133,14 @@ func waitingSagas(r *rig.Run, n int) rig.Fixture {
 
 // RemoteSagas measures sagas whose steps are commands to a participant. Commands
 // and replies go through the relay and the broker.
-func RemoteSagas(count int) func(*rig.Run) {
+func RemoteSagas(count int, participant Handling) func(*rig.Run) {
 	return func(r *rig.Run) {
 		db, topics := r.Database(rig.WithEffects(Empty)), r.Topics(1, 0)
 		config := serviceConfig(r, topics)
 		config.Sagas.Workers = rig.Clients
+		config.Consumers = map[string]inorder.ConsumerConfig{
+			"writer.commands": {Config: consumer.Config{Concurrency: rig.Clients, ShareCommits: participant == SharedCommits}},
+		}
 		createRemoteTopics(topics, config.Name)
 		app := newService(db, config)
 		withRemote(app)

@@ -24,14 +24,28 @@ func newService(db *rig.DB, config inorder.Config) *inorder.Service {
 	return rig.Must(inorder.New(db.Pool, config))
 }
 
-// Service is one service that writes, publishes and consumes.
-func Service(fixture rig.Fixture, h Handling, retention time.Duration) rig.Pipeline {
-	return rig.Pipeline{Fixture: fixture, Ordered: true, KeptSQL: RowsSQL, Start: func(r *rig.Run, db *rig.DB, topics *rig.Topics, handled func(int)) rig.Write {
+// Life is one service that writes, publishes and consumes. Its events move into blocks after a
+// second, as they would after 30, so that a short run pays for that.
+type Life struct {
+	Fixture   rig.Fixture
+	Handling  Handling
+	IDs       EventIDs
+	Retention time.Duration
+}
+
+// Pipeline returns it as one.
+func (l Life) Pipeline() rig.Pipeline {
+	p := rig.Pipeline{Fixture: l.Fixture, Ordered: true, Start: func(r *rig.Run, db *rig.DB, topics *rig.Topics, handled func(int)) rig.Write {
 		config := serviceConfig(r, topics)
-		config.Relay.Retention, config.Consumers = retention, settings(consumer.Config{ShareCommits: h == SharedCommits})
-		app := newService(db, config)
-		h.register(app.Consumer(consumerName), topics.Names[0], handled)
+		config.Relay.MoveAfter, config.Relay.Retention = time.Second, l.Retention
+		config.Consumers = settings(consumer.Config{ShareCommits: l.Handling == SharedCommits})
+		app := newService(db.Limited(rig.ServicePool), config)
+		l.Handling.register(app.Consumer(consumerName), topics.Names[0], handled)
 		r.Go(app.Run)
-		return emit(app, Generated)
+		return emit(app, l.IDs)
 	}}
+	if l.Retention > 0 {
+		p.KeptSQL = RowsSQL
+	}
+	return p
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // RowsSQL counts the events that have not been swept.
-const RowsSQL = `SELECT count(*) FROM inorder.events`
+const RowsSQL = `SELECT count(*) FROM inorder.retained_events`
 
 var table = rig.Table{
 	Name:   "inorder's tables",

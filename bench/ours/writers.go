@@ -80,7 +80,7 @@ func Contended(writers int, length time.Duration) func(*rig.Run) {
 		db := r.Database(rig.WithEffects(Empty))
 		write, event := emit(onlyWriting(db), Generated), rig.NewEvent(rig.TopicName(0), "hot", 1, rig.Payload(0, rig.PayloadBytes))
 		var written atomic.Int64
-		cost := r.Timed(db, func(func()) {
+		writeFor := func(length time.Duration) {
 			end := time.Now().Add(r.Time(length))
 			rig.Check(rig.Workers(r.Ctx, writers, func(ctx context.Context, _ int) (err error) {
 				for ; err == nil && time.Now().Before(end); written.Add(1) {
@@ -88,9 +88,12 @@ func Contended(writers int, length time.Duration) func(*rig.Run) {
 				}
 				return err
 			}))
-		})
+		}
+		writeFor(length / 3) // Each writer connects, and prepares its statements.
+		untimed := int(written.Load())
+		cost := r.Timed(db, func(func()) { writeFor(length) })
 		n := int(written.Load())
 		rig.Expect(rig.Value[bool](db, `SELECT count(*) = $1 AND max(version) = $1 FROM inorder.events`, n), "the versions are not 1 to %d", n)
-		r.Report(report.Sample{rig.Transactions: cost.PerSecond(n)})
+		r.Report(report.Sample{rig.Transactions: cost.PerSecond(n - untimed)})
 	}
 }

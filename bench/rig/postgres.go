@@ -13,6 +13,9 @@ import (
 // Clients is how many writers, handlers or sagas each side runs at once.
 const Clients = 16
 
+// ServicePool is the pool that writers and handlers share. It leaves a consumer room for [Clients] transactions.
+const ServicePool = 24
+
 // DB is a database that belongs to one run.
 type DB struct {
 	Name, URL string
@@ -114,6 +117,16 @@ func (db *DB) Without(scans ...string) *DB {
 	config.ConnConfig.RuntimeParams["jit"] = "off" // A scan that cannot be avoided would look worth compiling.
 	return db.run.open(db.Name, config)
 }
+
+// Limited returns another pool on the database, of at most n connections.
+func (db *DB) Limited(n int32) *DB {
+	config := db.Pool.Config()
+	config.MaxConns = n
+	return db.run.open(db.Name, config)
+}
+
+// Run returns the run that the database belongs to.
+func (db *DB) Run() *Run { return db.run }
 
 // Exec runs sql, which may be several statements if there are no arguments.
 func (db *DB) Exec(sql string, args ...any) { Must(db.Pool.Exec(db.run.Ctx, sql, args...)) }
