@@ -145,7 +145,7 @@ func applicationRows() []row {
 	return []row{{
 		name:    "consumer",
 		title:   "a handler that writes a row for each event of a full topic, with 16 transactions at once",
-		brokers: apache,
+		brokers: []rig.Broker{rig.Real, rig.Fake},
 		sides: []side{
 			{"one by one", rig.Consume(ours.Consumer(ours.OneByOne), 32_000)},
 			{"shared commits", rig.Consume(ours.Consumer(ours.SharedCommits), 80_000)},

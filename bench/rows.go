@@ -65,7 +65,7 @@ func drainRows() []row {
 		},
 	}, {
 		name:    "drain-sarama",
-		title:   "a backlog of 400,000 (12,000 for the Forwarder), with every side on sarama",
+		title:   "a backlog of 400,000 (12,000 for the Forwarder), with the peers on sarama",
 		brokers: fake,
 		sides: []side{
 			{"inorder", drain(us, 400_000)},
@@ -109,6 +109,7 @@ func drainRows() []row {
 		goals: []report.Goal{
 			report.Ratio(rig.Rate, "5,000,000", "500,000").AtLeast(0.75),
 			report.Figure(rig.PeakMemory, "5,000,000").NeverAbove(256),
+			report.Figure(rig.PeakMemory, "500,000").NeverAbove(256),
 			report.Figure(rig.PeakMemory, "900 KB").NeverAbove(256),
 		},
 	}}
