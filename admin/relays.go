@@ -63,5 +63,6 @@ var troubleWords = map[string]string{
 	"cluster":        "is connected to the wrong Kafka cluster, and sends nothing",
 	"move":           "cannot move published events to compressed storage",
 	"sweep":          "cannot archive or delete old events",
+	"reply_sweep":    "cannot delete old replies to sagas",
 	"reconciliation": "cannot reconcile its shards",
 }

@@ -52,6 +52,8 @@ func (m *maintenance) jobs() []job {
 	return []job{
 		{workMoving, m.moveAfter, (*store.Store).DueForMove, m.move},
 		{workSweep, func() time.Duration { return min(m.retention(), sweepEvery) }, (*store.Store).DueForSweep, m.sweep},
+		// A participant's database has a relay, and often no saga engine.
+		{workReplySweep, func() time.Duration { return sweepEvery }, (*store.Store).DueForReplySweep, sweepReplies},
 		{workReconciling, func() time.Duration { return m.config.ReconcileEvery }, (*store.Store).DueForReconciliation, m.reconcile},
 	}
 }
@@ -170,6 +172,10 @@ func (m *maintenance) sweep(ctx context.Context, db *store.Store, shard store.Sh
 			return err
 		}
 	}
+}
+
+func sweepReplies(ctx context.Context, db *store.Store, _ store.Shard) error {
+	return db.SweepReplies(ctx)
 }
 
 // archive gives the blocks' events to any Archive.

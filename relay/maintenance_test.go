@@ -201,3 +201,11 @@ func TestEventsMoveWhileWritersAndTwoRelaysCarryOn(t *testing.T) {
 		f.awaitHealthy()
 	})
 }
+
+func TestParticipantsRepliesAreSweptAfterTheSagaRetention(t *testing.T) {
+	f := newFixture(t)
+	f.exec(`INSERT INTO saga_replies SELECT now() - interval '8 days', n, '{}' FROM generate_series(1, 2500) n`)
+	f.exec(`INSERT INTO saga_replies VALUES (now() - interval '6 days', 'recent', '{}')`)
+	f.start(relay.Config{Retention: relay.Forever})
+	f.awaitSQL(`SELECT array_agg(id) = '{recent}' FROM saga_replies`)
+}

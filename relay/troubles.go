@@ -16,6 +16,7 @@ const (
 	workCluster     work = "cluster"
 	workMoving      work = "move"
 	workSweep       work = "sweep"
+	workReplySweep  work = "reply_sweep"
 	workReconciling work = "reconciliation"
 )
 

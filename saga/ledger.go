@@ -30,8 +30,14 @@ const (
 // record is what a participant remembers of a command. The zero value is nothing.
 type record struct {
 	status, name, replyTo string
-	// reply has no outcome until one is given.
-	reply wire.Reply
+	reply                 storedReply
+}
+
+// storedReply has no outcome until one is given, and nothing at all once it is swept.
+type storedReply struct {
+	wire.Reply
+	// Last means that the saga will not ask again, so the reply need not stay for ever.
+	Last bool `json:"last,omitempty"`
 }
 
 func (r *record) refuse(reason string) {
@@ -59,15 +65,24 @@ func (p *Participant) recall(ctx context.Context, tx pgx.Tx, c wire.Command) (se
 	return seen, action, now, err
 }
 
-// settle sends batch, and in the same round trip stores r, marks the command that
-// it undoes, if any, and appends its reply, if it has one.
-func (p *Participant) settle(ctx context.Context, tx pgx.Tx, batch *pgx.Batch, r record, undoes string) error {
+func (p *Participant) queueRecord(batch *pgx.Batch, r record, undoes string) error {
 	reply, err := json.Marshal(r.reply)
 	if err != nil {
 		return err
 	}
-	stored := store.SagaCommand{Status: r.status, Name: r.name, ReplyTo: r.replyTo, Reply: string(reply)}
+	stored := store.SagaCommand{
+		Status: r.status, Name: r.name, ReplyTo: r.replyTo, Reply: string(reply), Sweepable: r.reply.Last && r.reply.Outcome != "",
+	}
 	p.db.Queue(batch, store.SettleCommand(p.name, r.reply.CommandID, stored, undoes))
+	return nil
+}
+
+// settle sends batch, and in the same round trip stores r, marks the command that
+// it undoes, if any, and appends its reply, if it has one.
+func (p *Participant) settle(ctx context.Context, tx pgx.Tx, batch *pgx.Batch, r record, undoes string) error {
+	if err := p.queueRecord(batch, r, undoes); err != nil {
+		return err
+	}
 	if r.reply.Outcome != "" {
 		event, err := r.reply.Event(r.replyTo, p.name)
 		if err != nil {

@@ -152,9 +152,22 @@ func (p *Participant) carryOut(ctx context.Context, tx pgx.Tx, event outbox.Even
 		return err
 	}
 	batch := p.db.Batch(store.Release(commandSavepoint))
-	r := record{status: done, name: event.Type, replyTo: command.ReplyTo, reply: wire.Reply{Ref: command.Ref, Outcome: wire.Done}}
+	if action.reply.Outcome != "" && !action.reply.Last {
+		action.reply.Last = true // No action follows its undo.
+		if err := p.queueRecord(batch, action, ""); err != nil {
+			return err
+		}
+	}
+	r := record{
+		status: done, name: event.Type, replyTo: command.ReplyTo,
+		reply: storedReply{wire.Reply{Ref: command.Ref, Outcome: wire.Done}, command.Last},
+	}
 	switch {
+	case seen.status != "" && seen.reply.CommandID == "":
+		// An old record is read again. A reply without its body would pass for an empty answer.
+		return nil
 	case seen.status != "":
+		seen.reply.Last = seen.reply.Last || command.Last
 		return p.settle(ctx, tx, batch, seen, "") // The saga asks again, so answer again.
 	case !command.ExpiresAt.IsZero() && now.After(command.ExpiresAt):
 		p.logger.WarnContext(ctx, "saga command expired before it was carried out", "participant", p.name,

@@ -153,5 +153,6 @@ func ReplacePolicy(change Policy, setArchive bool, before *Policy) []pg.Statemen
 
 // ReadRetained reads whether there is anything for each retention to apply to.
 func ReadRetained(events, sagas *bool) pg.Statement {
-	return pg.Exec(`SELECT EXISTS (SELECT FROM inorder.retained_events), EXISTS (SELECT FROM inorder.sagas)`).Into(events, sagas)
+	return pg.Exec(`SELECT EXISTS (SELECT FROM inorder.retained_events),
+		EXISTS (SELECT FROM inorder.sagas) OR EXISTS (SELECT FROM inorder.saga_replies)`).Into(events, sagas)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -12,8 +13,10 @@ import (
 // SagaCommand is what a participant remembers of a command.
 type SagaCommand struct {
 	Status, Name, ReplyTo string
-	// Reply is JSON. While it is deferred, it has only the fields that name the command.
+	// Reply is JSON. While it is deferred, it has only the fields that name the command. Once it is swept, it has none.
 	Reply string
+	// Sweepable has the reply stored where the saga retention applies to it. It is not read back.
+	Sweepable bool
 }
 
 // QueueCommandLock locks a command's record, and calls found if there is one. The
@@ -33,8 +36,31 @@ func QueueCommandLock(batch *pgx.Batch, schema pg.Schema, id string, found func(
 
 // SettleCommand stores a command's record, and marks the one that it undoes, if any.
 func SettleCommand(participant, id string, c SagaCommand, undoes string) pg.Statement {
-	return pg.Exec(`SELECT inorder.saga_settle($1::text, $2::text, $3::text, $4::text, $5::text, $6::text, nullif($7::text, ''))`,
-		id, c.Status, participant, c.Name, c.ReplyTo, c.Reply, undoes)
+	sql := `SELECT inorder.saga_settle($1::text, $2::text, $3::text, $4::text, $5::text, $6::text, nullif($7::text, ''))`
+	if c.Sweepable {
+		sql = `WITH stored AS (INSERT INTO inorder.saga_replies (id, reply) VALUES ($1::text, $6::text) ON CONFLICT DO NOTHING)
+			SELECT inorder.saga_settle($1::text, $2::text, $3::text, $4::text, $5::text, '{}', nullif($7::text, ''))`
+	}
+	return pg.Exec(sql, id, c.Status, participant, c.Name, c.ReplyTo, c.Reply, undoes)
+}
+
+// DueForReplySweep returns shard 0 if the replica owns it and a reply has expired.
+// Replies have no shard, so this picks one replica to sweep them all.
+func (s *Store) DueForReplySweep(ctx context.Context, replica string, _ time.Duration) (shards []Shard, err error) {
+	err = s.Run(ctx, pg.Exec(`SELECT ARRAY(SELECT shard FROM inorder.shards WHERE shard = 0 AND owner = $1::text
+		AND (SELECT min(stored_at) FROM inorder.saga_replies) < now() - `+sagaRetentionSQL+`)`, replica).Into(&shards))
+	return shards, err
+}
+
+// SweepReplies deletes the sweepable replies that are older than the policy keeps sagas.
+func (s *Store) SweepReplies(ctx context.Context) (err error) {
+	const sql = `WITH swept AS (DELETE FROM inorder.saga_replies WHERE id = ANY (ARRAY(
+			SELECT id FROM inorder.saga_replies WHERE stored_at < now() - ` + sagaRetentionSQL + ` ORDER BY stored_at LIMIT 1000)) RETURNING 1)
+		SELECT count(*) = 1000 FROM swept`
+	for more := true; more && err == nil; {
+		err = s.Run(ctx, withoutFlush, pg.Exec(sql).Into(&more))
+	}
+	return err
 }
 
 // CommandFailure is a command on which a participant's function has failed.

@@ -37,7 +37,7 @@ func (t *turn) send(ctx context.Context, f *flow.Frame, action Action) (err erro
 	}
 	command := wire.Command{
 		Ref:     wire.Ref{CommandID: t.saga.Key(f), SagaID: t.row.ID, Instance: t.instanceOf(f)},
-		ReplyTo: t.ReplyTopic, Undoes: t.saga.Undoes(f), Body: body,
+		ReplyTo: t.ReplyTopic, Undoes: t.saga.Undoes(f), Last: t.saga.LastSend(f), Body: body,
 	}
 	// Only what the saga may give up on expires. The rest is wanted however late.
 	if t.saga.MayGiveUp(f) {

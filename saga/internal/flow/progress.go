@@ -86,6 +86,8 @@ type Frame struct {
 	Deadline time.Time `json:"deadline,omitzero"`
 	// Command is the id that a reply must name.
 	Command string `json:"command,omitempty"`
+	// Last means that the participant was promised that Command will not be sent again.
+	Last bool `json:"last,omitempty"`
 	// Child is the id of the saga that a Child step started.
 	Child string `json:"child,omitempty"`
 	// Refusals counts refused commands. A refusal is final, so a retry takes a new id.

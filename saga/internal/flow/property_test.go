@@ -77,7 +77,7 @@ func drawWorld(t *rapid.T, seen map[flow.Event]int) *world {
 		t: t, seen: seen, steps: drawSteps(t, 0, "s"), saga: &flow.Saga{Now: time.Unix(1e9, 0).UTC()},
 		applied: map[string]bool{}, undone: map[string]bool{}, skipped: map[string]bool{}, byHand: map[string]bool{},
 		reached: map[string]*flow.Step{}, keys: map[string]string{}, owners: map[string]string{}, declined: map[string]bool{},
-		settled: map[string]bool{}, answers: map[string]flow.Message{},
+		settled: map[string]bool{}, answers: map[string]flow.Message{}, lastSent: map[string]bool{},
 	}
 	if at := rapid.IntRange(0, 2*len(w.steps)).Draw(t, "point of no return"); at > 0 && at <= len(w.steps) {
 		w.steps = slices.Insert(w.steps, at, &flow.Step{Name: "pivot", Kind: flow.NoReturn})

@@ -60,7 +60,7 @@ func (s *Saga) Postpone(f *Frame, by time.Duration) {
 // Child starts or undoes the saga f.Child.
 func (s *Saga) Send(f *Frame) {
 	s.Await(f, s.Now.Add(f.Step.Timeout))
-	f.Command = s.Key(f)
+	f.Command, f.Last = s.Key(f), s.LastSend(f)
 	if !f.Undoing {
 		f.Effect = Maybe
 	}
@@ -68,6 +68,11 @@ func (s *Saga) Send(f *Frame) {
 	if f.Step.Kind == Child && (f.Undoing || f.Step.Timeout == 0) {
 		f.Due = time.Time{}
 	}
+}
+
+// LastSend reports whether f, if it sends its command now, will give up rather than send it again.
+func (s *Saga) LastSend(f *Frame) bool {
+	return f.Step.Kind == Remote && f.Failures+1 >= f.Step.Sends && s.MayGiveUp(f)
 }
 
 // Call reports that call number f.Calls is about to be made. It has the step's
@@ -175,7 +180,7 @@ func (s *Saga) Fail(f *Frame, how Event, detail string) {
 		if !f.Undoing {
 			f.Effect = None
 		}
-	case f.Phase == Waiting && kind == Remote:
+	case f.Phase == Waiting && kind == Remote && !f.Last: // A deploy may have raised Sends since.
 		retry.Attempts = f.Step.Sends
 	case f.Phase == Waiting && kind != External, f.Phase == Open:
 		retry.Attempts = 1

@@ -112,3 +112,17 @@ func TestKeysAndLinesAreThoseOfSagaState1(t *testing.T) {
 		t.Errorf("the command's id is %s, want %s", got, want)
 	}
 }
+
+func TestLastSendStaysTheLastWhenADeployAllowsMore(t *testing.T) {
+	pay := step("pay", flow.Remote)
+	pay.Sends, pay.Undoable = 1, false
+	s, err := flow.Load([]*flow.Step{pay}, flow.Progress{}, "instance", time.Unix(1e9, 0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	send(s)
+	pay.Sends, s.Now = 5, s.Now.Add(pay.Timeout)
+	if s.Next(); s.Status() != flow.Compensated {
+		t.Errorf("the saga is %s, and would send the command again", s.Status())
+	}
+}

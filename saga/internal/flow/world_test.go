@@ -33,6 +33,8 @@ type world struct {
 	owners  map[string]string // the address that each key was given to
 	// declined holds the keys of calls whose webhook said no.
 	declined map[string]bool
+	// lastSent holds the ids of commands that were sent as the last.
+	lastSent map[string]bool
 
 	// sent holds the path of each signal's addressee, by id, and settled those that the history accounts for.
 	sent    [][]string
@@ -170,6 +172,10 @@ func (w *world) perform(f *flow.Frame) {
 		if s.Send(f); s.MayGiveUp(f) {
 			r.until = f.Due
 		}
+		if w.lastSent[f.Command] {
+			w.t.Fatalf("%s is sent again after its last send", f.Address)
+		}
+		w.lastSent[f.Command] = f.Last
 		w.commands = append(w.commands, r)
 	case kind == flow.External:
 		s.Call(f)

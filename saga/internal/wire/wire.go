@@ -60,10 +60,12 @@ func checkID(field, id string) error {
 // Command is the payload of a command. The event's type is the command's name.
 type Command struct {
 	Ref
-	ReplyTo   string          `json:"reply_to"`
-	Undoes    string          `json:"undoes,omitempty"`
-	ExpiresAt time.Time       `json:"expires_at,omitzero"`
-	Body      json.RawMessage `json:"body"`
+	ReplyTo   string    `json:"reply_to"`
+	Undoes    string    `json:"undoes,omitempty"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// Last promises that the saga will never send this id again.
+	Last bool            `json:"last,omitempty"`
+	Body json.RawMessage `json:"body"`
 }
 
 // Event returns the command as the next event of its stream.
