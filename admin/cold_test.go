@@ -9,10 +9,10 @@ import (
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/inordertest"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/internal/testharness/cold"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/outbox"
 )
 

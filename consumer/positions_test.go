@@ -15,8 +15,8 @@ import (
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/inordertest"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/kafka"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/migrations"
 )
 

@@ -19,8 +19,8 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/inordertest"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/relay"
 )

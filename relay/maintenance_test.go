@@ -10,7 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
 	"github.com/inorder/inorder/relay"

@@ -12,9 +12,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/inordertest"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/internal/wal"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/relay"

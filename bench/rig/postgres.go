@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 )
 
 // Clients is how many writers, handlers or sagas each side runs at once.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 )
 
 const asCommand = "INORDER_QUICKSTART_AS_COMMAND"

@@ -18,10 +18,10 @@ import (
 
 	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/inordertest"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/internal/testharness/tether"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/outbox"

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/inordertest"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/outbox"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/admin"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 )
 
 // A database is the producer's or the consumers'. Only a fault on it may use Server, which a restore replaces.

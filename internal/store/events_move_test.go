@@ -12,11 +12,11 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/inordertest"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/internal/testharness/cold"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/outbox"
 )
 

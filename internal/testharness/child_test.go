@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/internal/testharness/tether"
 )
 

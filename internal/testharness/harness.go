@@ -16,7 +16,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/inorder/inorder/internal/localpg"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/internal/testharness/tether"
 )
 

@@ -20,9 +20,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/internal/brokerlist"
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/internal/wal"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/migrations"

@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/inorder/inorder/internal/localpg"
 	"github.com/inorder/inorder/internal/testharness"
+	"github.com/inorder/inorder/internal/testharness/localpg"
 )
 
 func TestMain(m *testing.M) { testharness.Main(m) }
