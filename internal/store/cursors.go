@@ -2,11 +2,9 @@ package store
 
 import (
 	"context"
-	"slices"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
@@ -62,26 +60,6 @@ func (s *Store) States(ctx context.Context, aggregates []outbox.Aggregate) ([]cu
 	if len(aggregates) == 0 {
 		return nil, nil
 	}
-	if len(aggregates) < manyStates {
-		return s.statesOf(ctx, aggregates)
-	}
-	// Among millions of cursors each is another page, and the relay waits for them. So two connections share the work.
-	aggregates = slices.SortedFunc(slices.Values(aggregates), outbox.Aggregate.Compare)
-	var (
-		halves [2][]cursor.State
-		both   errgroup.Group
-	)
-	for i, half := range [...][]outbox.Aggregate{aggregates[:len(aggregates)/2], aggregates[len(aggregates)/2:]} {
-		both.Go(func() (err error) { halves[i], err = s.statesOf(ctx, half); return err })
-	}
-	err := both.Wait()
-	return slices.Concat(halves[:]...), err
-}
-
-// manyStates is the number of lookups that repays a second connection.
-const manyStates = 2000
-
-func (s *Store) statesOf(ctx context.Context, aggregates []outbox.Aggregate) ([]cursor.State, error) {
 	return s.readStates(ctx, statesSQL,
 		column(aggregates, func(a *outbox.Aggregate) string { return a.Type }),
 		column(aggregates, func(a *outbox.Aggregate) string { return a.ID }))
