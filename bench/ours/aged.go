@@ -74,7 +74,7 @@ func spreadUUIDs(n int) string {
 // Disk is bytes of tables and indexes, for each event.
 const Disk report.Metric = "disk B/event"
 
-// orderJSON is 277 bytes, with the random ids and amounts that a real order has.
+// orderJSON is 278 bytes, with the random ids and amounts that a real order has. Its four versions differ in status and time.
 const orderJSON = `convert_to(format('{"order_id":"%s","customer_id":"%s","status":"%s","currency":"EUR","total_cents":%s,` +
 	`"items":[{"sku":"SKU%s","quantity":%s,"price_cents":%s}],"via":"parcel","placed_at":"%s"}',
 	md5((i / 4)::text)::uuid, md5((i / 4 % 50000) || 'c')::uuid, (ARRAY['created', 'charged', 'shipped', 'settled'])[i % 4 + 1],
