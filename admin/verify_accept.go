@@ -26,7 +26,7 @@ func (v *verifier) accept(ctx context.Context, verdict Verdict, versions store.V
 				return err
 			}
 			detail := fmt.Sprintf("consumer %s, %s, versions %d to %d", v.Consumer, verdict, versions[0].From, versions[len(versions)-1].Through)
-			return tx.Run(ctx, repair.Wake(), store.Audit(v.consumer.entry("accept versions", c.Aggregate.String(), detail, v.Note)))
+			return tx.Run(ctx, repair.Wake(), store.Audit(v.consumer.entry("accept versions", c.String(), detail, v.Note)))
 		})
 		if err != nil {
 			return err

@@ -21,7 +21,10 @@ func writer(fixture rig.Fixture, open func(*rig.DB) rig.Write) rig.Writer {
 type EventIDs bool
 
 // A given id is a random UUID.
-const Generated, Given EventIDs = false, true
+const (
+	Generated EventIDs = false
+	Given     EventIDs = true
+)
 
 // unnumbered leaves the version, and perhaps the id, to the append.
 func unnumbered(e outbox.Event, ids EventIDs) outbox.Event {
