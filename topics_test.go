@@ -28,14 +28,14 @@ func TestHealthNamesAHandlerForAMisspelledType(t *testing.T) {
 	config, _ := inMemory(t, db)
 	app := newService(t, db, config)
 	app.Consumer("plural").Handle("notes", "", pass)
-	app.Consumer("lower").Handle("note", "noted", pass)
+	app.Consumer("swapped").Handle("note", "Ntoed", pass)
 	foreign := app.Consumer("foreign")
 	foreign.Handle("notes", "", pass)
 	foreign.Ignore("note", "")
 	start(t, app)
 	note(t, app, "a")
 	awaitTrouble(t, app, `consumer plural handles the aggregate type "notes", which it has never met, and not "note"`)
-	awaitTrouble(t, app, `consumer lower handles the event type "noted", and passes over "Noted"`)
+	awaitTrouble(t, app, `consumer swapped handles the event type "Ntoed", and passes over "Noted"`)
 	if err := app.Health(); strings.Contains(fmt.Sprint(err), "foreign") {
 		t.Errorf("a consumer that ignores the type is reported: %v", err)
 	}

@@ -91,8 +91,12 @@ func TestDrainSaysWhatIsInTheWay(t *testing.T) {
 			app.Consumer("elsewhere").Handle("cuont", "", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
 			emit(t, app)
 		},
-		`handles the event type "counted", and passes over "Counted"`: func(t *testing.T, app *servicetest.Service) {
-			app.Consumer("passing").Handle("count", "counted", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
+		`parked by "lower" (unhandled`: func(t *testing.T, app *servicetest.Service) {
+			app.Consumer("lower").Handle("count", "counted", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
+			emit(t, app)
+		},
+		`handles the event type "Cuonted", and passes over "Counted"`: func(t *testing.T, app *servicetest.Service) {
+			app.Consumer("passing").Handle("count", "Cuonted", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
 			emit(t, app)
 		},
 		"counts has not acked 1": func(t *testing.T, app *servicetest.Service) {
