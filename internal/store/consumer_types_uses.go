@@ -13,13 +13,15 @@ type TypeUses struct {
 	Met []EventType
 }
 
-// ReadTypeUses reads those of each consumer.
-func ReadTypeUses(into *map[string]TypeUses) pg.Statement {
+// ReadTypeUses reads those of each consumer. It looks for cursors only if told to,
+// since finding none of a type reads them all.
+func ReadTypeUses(withCursors bool, into *map[string]TypeUses) pg.Statement {
 	*into = map[string]TypeUses{}
 	return pg.Exec(`
 		SELECT consumer, aggregate_type, event_type, state,
-		       EXISTS (SELECT FROM inorder.consumer_cursors c WHERE (c.consumer, c.aggregate_type) = (t.consumer, t.aggregate_type))
-		FROM inorder.consumer_types t`).Each(func(rows pgx.Rows) error {
+		       CASE WHEN $1::boolean AND aggregate_type <> '' THEN EXISTS (
+		           SELECT FROM inorder.consumer_cursors c WHERE (c.consumer, c.aggregate_type) = (t.consumer, t.aggregate_type) OFFSET 0) ELSE false END
+		FROM inorder.consumer_types t`, withCursors).Each(func(rows pgx.Rows) error {
 		var (
 			consumer, state string
 			t               EventType
