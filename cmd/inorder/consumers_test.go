@@ -110,6 +110,8 @@ func TestTypeThatARollbackLeftUnhandledIsGivenUpByTheCommandOffered(t *testing.T
 	f.exec(`SELECT append($1::text, '42', 'Refunded', 'two')`, f.topic)
 	f.append(3, "tri")
 	f.contains(f.awaitProblem("parked_unhandled"), "has no handler for version 2 (Refunded)", "consumers ignore billing "+f.topic+" Refunded")
+	// Until the relay has saved its cursor, the first finding is that the aggregate waits for it.
+	testharness.Eventually(t, "the cursor", func() bool { return f.inspect("42").NextVersion == 4 })
 	f.paste(0, f.inspect("42").Findings[0].Advice[0])
 	f.awaitEffects("one tri")
 	testharness.Eventually(t, "the type to be shown", func() bool { return strings.Contains(f.run(0, "", "status"), "PASSED OVER") })

@@ -83,7 +83,7 @@ func TestAppendsAndTheirErrorsOnDatabaseSQL(t *testing.T) {
 		events := published(t, db)
 		equal(t, "events", len(events), 3)
 		want := awkward
-		want.Version, want.CreatedAt = 1, events[0].CreatedAt
+		want.Version, want.CreatedAt, want.Outbox = 1, events[0].CreatedAt, events[0].Outbox
 		equal(t, "the first event", events[0], want)
 	})
 }

@@ -31,7 +31,7 @@ func TestAppendingFromATrigger(t *testing.T) {
 func TestAppendingFromPsql(t *testing.T) {
 	t.Parallel()
 	db, payload := newShop(t), `{"note": "it's é \u0000 \\x41"}`
-	script := "SET client_encoding = utf8; SET search_path = " + db.Schema + ";\n" + documented(t, db.Schema, ":'payload'")
+	script := "SET client_encoding = utf8; SET search_path = " + db.AppSchema + ";\n" + documented(t, db.Schema, ":'payload'")
 	version := output(t, script, "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-v", "id=order-1", "-v", "payload="+payload, testharness.PostgresURL(t))
 	equal(t, "psql's output", version, "1\n")
 
