@@ -40,6 +40,8 @@ type HoldFilter struct {
 	AggregateID   string
 	// EventType is that of the event whose turn it is.
 	EventType string
+	// After is the last aggregate of the page before.
+	After outbox.Aggregate
 	// Limit, if positive, is the most holds to select.
 	Limit int
 }

@@ -42,11 +42,14 @@ type ParkedFilter struct {
 	// Cause and EventType are those of the first parked event.
 	Cause     consumer.Cause
 	EventType string
+	// AfterConsumer and After are the consumer and the aggregate that ended the page before.
+	AfterConsumer string
+	After         outbox.Aggregate
 	// Limit, if positive, is the most aggregates to select.
 	Limit int
 }
 
-// Parked lists the aggregates that consumers are stuck on. It reads no payloads.
+// Parked lists the aggregates that consumers are stuck on, in order of consumer and aggregate. It reads no payloads.
 func (a *Admin) Parked(ctx context.Context, f ParkedFilter) ([]Parked, error) {
 	return list[Parked](ctx, a, store.ParkedFilter(f).FirstParked())
 }

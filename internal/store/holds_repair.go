@@ -13,6 +13,7 @@ import (
 type HoldFilter struct {
 	Reason                                cursor.Reason
 	AggregateType, AggregateID, EventType string
+	After                                 outbox.Aggregate
 	Limit                                 int
 }
 
@@ -27,6 +28,7 @@ func (f HoldFilter) Holds() pg.Statement {
 	if f.Reason != cursor.Behind {
 		matching(&s, "stored_reason", string(f.Reason))
 	}
+	following(&s, "aggregate_type, aggregate_id", f.After.Type, f.After.ID)
 	return limited(s, "aggregate_type, aggregate_id", f.Limit)
 }
 

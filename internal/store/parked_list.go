@@ -97,6 +97,8 @@ type ParkedFilter struct {
 	Consumer, AggregateType, AggregateID string
 	Cause                                cursor.Cause
 	EventType                            string
+	AfterConsumer                        string
+	After                                outbox.Aggregate
 	Limit                                int
 }
 
@@ -112,5 +114,10 @@ func (f ParkedFilter) FirstParked() pg.Statement {
 	matching(&s, "aggregate_id", f.AggregateID)
 	matching(&s, "cause", string(f.Cause))
 	matching(&s, "event_type", f.EventType)
+	if f.Consumer != "" && f.Consumer == f.AfterConsumer {
+		following(&s, "aggregate_type, aggregate_id", f.After.Type, f.After.ID) // So that the index starts at the page.
+	} else {
+		following(&s, "consumer, aggregate_type, aggregate_id", f.AfterConsumer, f.After.Type, f.After.ID)
+	}
 	return limited(s, "consumer, aggregate_type, aggregate_id", f.Limit)
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -49,6 +50,19 @@ func matching(s *pg.Statement, column, value string) {
 		s.Args = append(s.Args, value)
 		s.SQL += fmt.Sprintf(` AND %s = $%d::text`, column, len(s.Args))
 	}
+}
+
+// following keeps the rows whose columns sort after the values, unless those are all empty.
+func following(s *pg.Statement, columns string, values ...string) {
+	if strings.Join(values, "") == "" {
+		return
+	}
+	places := make([]string, len(values))
+	for i, value := range values {
+		s.Args = append(s.Args, value)
+		places[i] = fmt.Sprintf(`$%d::text`, len(s.Args))
+	}
+	s.SQL += ` AND (` + columns + `) > (` + strings.Join(places, ", ") + `)`
 }
 
 // limited ends a query with its order and, if most is positive, that limit.
