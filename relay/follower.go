@@ -99,7 +99,7 @@ func (f *follower) advance(polled *source, now store.Checkpoint, read store.LSN)
 
 // leadIfCaughtUp ends the polling once that has read all that the stream may have missed.
 func (f *follower) leadIfCaughtUp(polled *source) {
-	if !f.leads && polled.passed(f.fence) {
+	if !f.leads && polled.Passed(f.fence) {
 		f.leads = true
 		f.logger.Info("following the WAL")
 	}

@@ -78,7 +78,7 @@ func (s *session) pass(ctx context.Context) error {
 // wait returns when another pass has something to do.
 func (s *session) wait(ctx context.Context) {
 	due, load := s.renewAt, s.dispatcher.loadBeforeWaiting()
-	s.backlogged.Store(!load.RoomForAggregates || s.moreBehind || s.source.behind())
+	s.backlogged.Store(!load.RoomForAggregates || s.moreBehind || s.source.Behind())
 	if load.Aggregates > 0 {
 		due = earliest(due, s.saver.next)
 	}
@@ -269,7 +269,7 @@ func (s *session) poll(ctx context.Context) error {
 	}
 	s.pacer.polled(started, found, len(s.shards), s.config.IdlePoll)
 	switch {
-	case !s.follower.leads && s.source.behind():
+	case !s.follower.leads && s.source.Behind():
 		s.pacer.next = started
 	case s.follower.leads && !batch.More:
 		s.pacer.next = started.Add(checkpointEvery) // The stream wakes us; this only moves the positions.
@@ -368,7 +368,7 @@ func (s *session) flush(ctx context.Context) error {
 	}
 	now, err := s.db.Snapshot(ctx)
 	for ; err == nil && retry.Sleep(ctx, fastestPace); err = s.catchUp(ctx) {
-		if s.source.reached(now) {
+		if s.source.Reached(now) {
 			if s.dispatcher.idle() {
 				break
 			}
