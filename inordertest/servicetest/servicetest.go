@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -29,7 +30,10 @@ type Service struct {
 	// Broker has all that was published. Publish to it to play another service.
 	Broker *inordertest.Broker
 
-	t     testing.TB
+	t    testing.TB
+	name string
+	// all holds the services that share the broker, this one among them.
+	all   *[]*Service
 	start sync.Once
 	// stopped ends when Run returns, with its error as the cause.
 	stopped context.Context
@@ -46,10 +50,28 @@ func New(t testing.TB) *Service {
 // broker and the way to publish are replaced.
 func NewWith(t testing.TB, config inorder.Config) *Service {
 	t.Helper()
-	s := &Service{DB: inordertest.NewDB(t), Broker: inordertest.NewBroker(), t: t}
-	t.Cleanup(func() { _ = s.Broker.Close() })
+	broker := inordertest.NewBroker()
+	t.Cleanup(func() { _ = broker.Close() })
+	config.Name = cmp.Or(config.Name, "test")
+	return newService(t, config, broker, new([]*Service))
+}
 
-	config.Name, config.Schema, config.NoRelay = cmp.Or(config.Name, "test"), s.DB.Schema, false
+// Beside returns another service, with a fresh schema of its own, on the same
+// broker. It needs a name of its own. Starting or settling either does so to both.
+func (s *Service) Beside(config inorder.Config) *Service {
+	s.t.Helper()
+	if slices.ContainsFunc(*s.all, func(other *Service) bool { return other.name == config.Name }) {
+		s.t.Fatalf("servicetest: two services are named %q, so they would take each other's replies", config.Name)
+	}
+	return newService(s.t, config, s.Broker, s.all)
+}
+
+func newService(t testing.TB, config inorder.Config, broker *inordertest.Broker, all *[]*Service) *Service {
+	t.Helper()
+	s := &Service{DB: inordertest.NewDB(t), Broker: broker, t: t, name: config.Name, all: all}
+	*all = append(*all, s)
+
+	config.Schema, config.NoRelay = s.DB.Schema, false
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	config.Publisher = s.Broker
 	config.Subscriber = func(string) (message.Subscriber, error) { return shared{s.Broker}, nil }
@@ -86,20 +108,26 @@ func (s *Service) Start() {
 }
 
 func (s *Service) run(ctx context.Context) error {
-	s.start.Do(func() {
-		stopped, stop := context.WithCancelCause(context.Background())
-		s.stopped = stopped
-		go func() { stop(s.Run(s.t.Context())) }()
-		s.t.Cleanup(func() { <-stopped.Done() })
+	for _, one := range *s.all {
+		one.start.Do(func() {
+			stopped, stop := context.WithCancelCause(context.Background())
+			one.stopped = stopped
+			go func() { stop(one.Run(s.t.Context())) }()
+			s.t.Cleanup(func() { <-stopped.Done() })
+		})
+	}
+	return s.poll(ctx, func() (bool, error) {
+		return !slices.ContainsFunc(*s.all, func(one *Service) bool { return one.Ready() != nil }), nil
 	})
-	return s.poll(ctx, func() (bool, error) { return s.Ready() == nil, nil })
 }
 
-// poll waits until done, for as long as the service runs.
+// poll waits until done, for as long as every service runs.
 func (s *Service) poll(ctx context.Context, done func() (bool, error)) error {
 	return tether.Poll(ctx, func() (bool, error) {
-		if err := context.Cause(s.stopped); err != nil {
-			return false, err
+		for _, one := range *s.all {
+			if err := context.Cause(one.stopped); err != nil {
+				return false, err
+			}
 		}
 		return done()
 	})

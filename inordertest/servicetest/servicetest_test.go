@@ -70,6 +70,28 @@ func TestSettleFollowsWorkFromPartToPart(t *testing.T) {
 	}
 }
 
+func TestSettlingOneServiceReportsAStuckSagaBesideIt(t *testing.T) {
+	t.Parallel()
+	first := servicetest.New(t)
+	second := first.Beside(inorder.Config{Name: "second"})
+	d := saga.Define("stuck", saga.NoReturn[int]{}, saga.Local[int]{
+		Name: "fail", Retry: saga.Retry{Attempts: 1},
+		Do: func(context.Context, *saga.Tx, *int) error { return errors.New("out of order") },
+	})
+	sagas := second.Sagas(d)
+	consumer.On(second.Consumer("starter"), counted, func(ctx context.Context, tx pgx.Tx, e outbox.Event, n int) error {
+		_, err := d.Start(ctx, tx, sagas, e.ID, n)
+		return err
+	})
+
+	must(t, first.Tx(t.Context(), func(tx *inorder.Tx) error { return counted.Emit(tx, "a", 1) }))
+	ctx, cancel := context.WithTimeout(t.Context(), testharness.Patience)
+	defer cancel()
+	if err := first.Drain(ctx); err == nil || !strings.Contains(err.Error(), "is stuck at fail") {
+		t.Fatalf("Drain returned %v; want the second service's stuck saga", err)
+	}
+}
+
 func TestDrainSaysWhatIsInTheWay(t *testing.T) {
 	t.Parallel()
 	broken := errors.New("out of order")

@@ -40,12 +40,16 @@ func (s *Service) Drain(ctx context.Context) error {
 			return false, err
 		}
 		unacked := s.Broker.Unacked()
-		if err := s.DB.Drain(ctx); err != nil {
-			return false, err
-		}
-		sagas, err := s.busySagas(ctx)
-		if err != nil {
-			return false, err
+		var sagas []string
+		for _, one := range *s.all {
+			if err := one.DB.Drain(ctx); err != nil {
+				return false, err
+			}
+			own, err := one.busySagas(ctx)
+			if err != nil {
+				return false, err
+			}
+			sagas = append(sagas, own...)
 		}
 		busy = slices.Concat(unacked, sagas)
 		after, err := s.changes(ctx)
@@ -54,7 +58,10 @@ func (s *Service) Drain(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the service is not quiet: %w\n%s", err, strings.Join(busy[:min(len(busy), 10)], "\n"))
 	}
-	return s.checkSpelling(ctx)
+	for _, one := range *s.all {
+		err = errors.Join(err, one.checkSpelling(ctx))
+	}
+	return err
 }
 
 // checkSpelling keeps a handler that nothing reaches from passing for a quiet one.
@@ -69,8 +76,14 @@ func (s *Service) checkSpelling(ctx context.Context) error {
 // changes grows with each message, and with each saga and its every turn.
 func (s *Service) changes(ctx context.Context) (count int, err error) {
 	const sql = `SELECT count(*) + coalesce(sum(revision), 0) FROM inorder.sagas`
-	err = s.DB.Pool.QueryRow(ctx, pg.Schema(s.DB.Schema).SQL(sql)).Scan(&count)
-	return count + len(s.Broker.Events()), err
+	for _, one := range *s.all {
+		var own int
+		if err := one.DB.Pool.QueryRow(ctx, pg.Schema(one.DB.Schema).SQL(sql)).Scan(&own); err != nil {
+			return 0, err
+		}
+		count += own
+	}
+	return count + len(s.Broker.Events()), nil
 }
 
 const unfinishedSQL = `SELECT coalesce(json_object_agg(id, due_at <= inorder.saga_now() IS TRUE), '{}') FROM inorder.sagas WHERE finished_at IS NULL`
