@@ -87,7 +87,7 @@ func Example() {
 func ExampleService_HealthHandler() {
 	var app *inorder.Service // from inorder.New
 	http.Handle("/readyz", app.ReadyHandler())
-	http.Handle("/healthz", app.HealthHandler())
+	http.Handle("/problems", app.HealthHandler()) // for alerts, not for a liveness probe
 }
 
 // A program that used to wire its parts by hand keeps their names.
