@@ -7,6 +7,7 @@ import (
 	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/shell"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/saga"
 )
 
 // ExplainHold says why an aggregate is held, and what to do.
@@ -79,4 +80,41 @@ func (a *Admin) ExplainParked(p Parked) Finding {
 			a.runOn(p.Aggregate(), "on the producer's database, run", "republish", "--from-version", strconv.FormatInt(p.Expected, 10)),
 			repair("or do without, with", "skip"))
 	}
+}
+
+// ExplainSaga says why a saga cannot go on, and what to do. It returns nothing for one that can.
+func (a *Admin) ExplainSaga(info saga.Info) (found []Finding) {
+	if info.Problem != "" && info.FinishedAt.IsZero() {
+		found = append(found, a.blocked(info))
+	}
+	for _, step := range info.Active {
+		if !step.Stuck {
+			continue
+		}
+		name := step.Step
+		if step.Undo {
+			name = "undo " + name
+		}
+		f := NewFinding("saga_stuck", fmt.Sprintf("no attempts are left for %s, in %s", name, info.Definition),
+			a.run("remove the cause, and run", append([]string{"sagas", "resume"}, shell.Operands(info.ID)...)...),
+			a.run("or do it by hand, and say so with", append([]string{"sagas", "mark-done", "--note=done by hand"}, shell.Operands(info.ID, step.Step)...)...))
+		f.Error = step.LastError
+		found = append(found, f)
+	}
+	return found
+}
+
+func (a *Admin) blocked(info saga.Info) Finding {
+	f := NewFinding("saga_blocked", "the running engines do not know this shape of "+info.Definition+", or cannot read or save the saga",
+		a.run("deploy code that can run it, or end it where it stands with",
+			append([]string{"sagas", "terminate", "--note=no engine can run it"}, shell.Operands(info.ID)...)...))
+	f.Error = info.Problem
+	return f
+}
+
+// explainWait points to the participant's database. Its schema is not known here, so the commands name none.
+func explainWait(id string, wait saga.Awaited) Finding {
+	return NewFinding("saga_waits", wait.String(),
+		Advice{"if this lasts, run in the database of " + wait.Participant, shell.Command("", append([]string{"inspect"}, shell.Operands(id)...)...)},
+		Advice{"if the command has not reached it, run there", shell.Command("", "status")})
 }

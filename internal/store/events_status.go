@@ -1,6 +1,8 @@
 package store
 
 import (
+	"strconv"
+
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
 )
@@ -32,11 +34,11 @@ func NewestSequence(seq *int64) pg.Statement {
 		ORDER BY xid DESC, seq DESC LIMIT 1) e`).Into(seq)
 }
 
+var aggregateTypesSQL = distinctOf("inorder.cursors", "aggregate_type") + ` UNION ` + distinctOf("inorder.holds", "aggregate_type") +
+	` UNION (SELECT aggregate_type FROM inorder.backlog_candidates LIMIT ` + strconv.Itoa(countedEvents) + `)`
+
 // AggregateTypes selects the types that have been appended to.
-func AggregateTypes() pg.Statement {
-	return pg.Exec(distinctOf("inorder.cursors", "aggregate_type")+` UNION `+distinctOf("inorder.holds", "aggregate_type")+
-		` UNION (SELECT aggregate_type FROM inorder.backlog_candidates LIMIT $1::bigint)`, countedEvents)
-}
+func AggregateTypes() pg.Statement { return pg.Exec(aggregateTypesSQL) }
 
 // eventsOf is a FROM and WHERE clause for the hot events of the aggregate of a row
 // that has the columns aggregate_type and aggregate_id.
@@ -55,10 +57,21 @@ func NextVersion(a outbox.Aggregate, next *int64) pg.Statement {
 
 // EventsNear describes an aggregate's events on either side of its cursor, up to 20 of each.
 func EventsNear(a outbox.Aggregate, next int64) pg.Statement {
-	const near = `SELECT version, id, event_type AS type, size AS bytes, created_at, version < $3::bigint AS published, skipped FROM `
+	const near = `SELECT version, id, event_type AS type, size AS bytes, created_at, version < $3::bigint AS published, skipped, shard, block FROM `
 	// Unless the twentieth version back is there, the range has to reach past a hole.
 	from := `coalesce((SELECT version FROM ` + retainedOf("t", "$3::bigint - 20", "$3::bigint - 20") + `), 1)`
-	return pg.Exec(`SELECT near.* FROM `+givenAggregate+`, LATERAL (SELECT `+from+` OFFSET 0) f(version), LATERAL (
+	return pg.Exec(`SELECT near.version, id, type, near.bytes, created_at, published, skipped, CASE WHEN published THEN greatest(created_at, least(
+			(SELECT least(advanced_at, created_at + longest_wait) FROM inorder.cursors WHERE aggregate_type = t.aggregate_type AND aggregate_id = t.aggregate_id),
+			(SELECT published_by FROM inorder.blocks WHERE shard = near.shard AND number = near.block))) ELSE '0001-01-01 00:00Z' END AS published_by
+		FROM `+givenAggregate+`, LATERAL (SELECT `+from+` OFFSET 0) f(version), LATERAL (
 		(`+near+retainedOf("t", "f.version", "$3::bigint - 1")+` ORDER BY version DESC LIMIT 20) UNION ALL
-		(`+near+`inorder.retained_events_of(t.aggregate_type, t.aggregate_id, $3::bigint) LIMIT 20)) near ORDER BY version`, a.Type, a.ID, next)
+		(`+near+`inorder.retained_events_of(t.aggregate_type, t.aggregate_id, $3::bigint) LIMIT 20)) near ORDER BY near.version`, a.Type, a.ID, next)
+}
+
+// Standings selects where each consumer stands that has met an aggregate, or handles its type.
+func Standings(a outbox.Aggregate) pg.Statement {
+	return pg.Exec(`SELECT DISTINCT ON (consumer) * FROM (
+			SELECT consumer, next_version, first_version FROM inorder.consumer_cursors WHERE aggregate_type = $1::text AND aggregate_id = $2::text
+			UNION ALL SELECT consumer, 1, 1 FROM inorder.consumer_types WHERE aggregate_type = $1::text AND state = 'handled') s
+		ORDER BY consumer, next_version DESC`, a.Type, a.ID)
 }
