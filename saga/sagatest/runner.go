@@ -70,8 +70,9 @@ func New[S any](t inordertest.TB, definition *saga.Definition[S], others ...saga
 	}
 
 	r.exec(`CREATE TABLE inorder.sagatest_clock AS SELECT now() AS now`)
-	r.exec(`CREATE OR REPLACE FUNCTION inorder.saga_now() RETURNS timestamptz
-		LANGUAGE sql VOLATILE RETURN (SELECT now FROM inorder.sagatest_clock)`)
+	// Its callers turn sequential scans off, under which this one would seem dear enough to compile at each call.
+	r.exec(`CREATE OR REPLACE FUNCTION inorder.saga_now() RETURNS timestamptz LANGUAGE plpgsql VOLATILE
+		SET enable_seqscan = on AS $$ BEGIN RETURN (SELECT now FROM inorder.sagatest_clock); END $$`)
 	r.setClock(time.Now().UTC().Truncate(time.Second))
 	return r
 }
