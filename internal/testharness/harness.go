@@ -7,10 +7,13 @@ package testharness
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"runtime"
+	"strconv"
 	"testing"
 	"time"
 
@@ -36,6 +39,8 @@ type TB interface {
 
 // Main runs a package's tests, stops the shared servers, checks that no goroutine is left, and exits.
 func Main(m *testing.M, ignore ...goleak.Option) {
+	// The tests mostly wait, so more run at once than there are cores. The command line is parsed later, and decides.
+	SetFlag("test.parallel", max(8, runtime.GOMAXPROCS(0)))
 	code := m.Run()
 	err := errors.Join(closeSharedKafka(), localpg.CloseShared())
 	if code == 0 && err == nil {
@@ -46,6 +51,13 @@ func Main(m *testing.M, ignore ...goleak.Option) {
 		code = 1
 	}
 	os.Exit(code)
+}
+
+// SetFlag changes the default of a test binary's numeric flag. Call it before Main.
+func SetFlag(name string, value int) {
+	if err := flag.Set(name, strconv.Itoa(value)); err != nil {
+		panic(err)
+	}
 }
 
 func findLeaks(ignore []goleak.Option) error {

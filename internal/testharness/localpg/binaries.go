@@ -19,30 +19,36 @@ var downloads = map[string]embedded.PostgresVersion{"download-14": embedded.V14,
 
 func chosen() string { return strings.TrimSpace(os.Getenv("INORDER_PG_BIN")) }
 
-// binaries returns the folder that holds initdb and postgres. INORDER_PG_BIN names one, or one of downloads.
-func (s *Server) binaries() (string, error) {
+// findPrograms finds the folder that holds initdb and postgres. INORDER_PG_BIN names one, or one of downloads.
+func (s *Server) findPrograms() (err error) {
 	switch choice := chosen(); {
 	case choice == "":
 		if dir, ok := installed(); ok {
-			return dir, nil
+			s.origin, s.bin = dir, dir
+			return nil
 		}
 	case downloads[strings.ToLower(choice)] == "":
 		if !holdsServer(choice) {
-			return "", fmt.Errorf("INORDER_PG_BIN: %s does not hold both initdb and postgres", choice)
+			return fmt.Errorf("INORDER_PG_BIN: %s does not hold both initdb and postgres", choice)
 		}
-		return filepath.Abs(choice)
+		s.origin, err = filepath.Abs(choice)
+		s.bin = s.origin
+		return err
 	}
 
 	home, err := download()
 	if err != nil {
-		return "", fmt.Errorf("install PostgreSQL or set DATABASE_URL; downloading it failed: %w", err)
+		return fmt.Errorf("install PostgreSQL or set DATABASE_URL; downloading it failed: %w", err)
 	}
+	s.origin = filepath.Join(home, "bin")
 	if s.user == nil {
-		return filepath.Join(home, "bin"), nil
+		s.bin = s.origin
+		return nil
 	}
 	// The server's user cannot enter root's cache.
 	private := filepath.Join(s.group.Dir, "postgresql")
-	return filepath.Join(private, "bin"), s.copyTree(home, private, func(string) bool { return false })
+	s.bin = filepath.Join(private, "bin")
+	return s.copyTree(home, private, func(string) bool { return false })
 }
 
 func installed() (dir string, ok bool) {

@@ -48,7 +48,7 @@ func (s *Server) CrashBackend(ctx context.Context) error {
 // DumpToNew loads a pg_dump of the database into a new cluster, where the old transaction ids mean nothing.
 // It needs an installed PostgreSQL: the downloaded one has no client programs.
 func (s *Server) DumpToNew(ctx context.Context) (*Server, error) {
-	target, err := Start(ctx, s.opts)
+	target, err := create(ctx, s.opts, (*Server).fromScratch)
 	if err != nil {
 		return nil, err
 	}

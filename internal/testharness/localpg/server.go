@@ -32,7 +32,8 @@ type Server struct {
 	opts       Options
 	group      *tether.Group
 	user       *tether.User // nil unless this process is root, which PostgreSQL refuses to be
-	bin        string
+	bin        string       // the folder of its programs
+	origin     string       // bin, or what that is a copy of
 	port       int
 	password   string
 	postmaster *tether.Process
@@ -40,7 +41,7 @@ type Server struct {
 
 // Start creates a cluster and returns once it accepts connections. The context bounds only the start.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	return create(ctx, opts, (*Server).initdb)
+	return create(ctx, opts, (*Server).fromTemplate)
 }
 
 func create(ctx context.Context, opts Options, fill func(*Server, context.Context) error) (_ *Server, err error) {
@@ -64,23 +65,13 @@ func create(ctx context.Context, opts Options, fill func(*Server, context.Contex
 	if err := s.own(group.Dir); err != nil {
 		return nil, err
 	}
-	if s.bin, err = s.binaries(); err != nil {
+	if err := s.findPrograms(); err != nil {
 		return nil, err
 	}
 	if err := fill(s, ctx); err != nil {
 		return nil, err
 	}
 	return s, s.Start(ctx)
-}
-
-func (s *Server) initdb(ctx context.Context) error {
-	passwordFile := filepath.Join(s.group.Dir, "password")
-	if err := s.writeFile(passwordFile, s.password); err != nil {
-		return err
-	}
-	// A password keeps the machine's other users out. It is random, so SCRAM's slow hash would only slow the tests.
-	return s.group.Run(ctx, s.command("initdb", "--pgdata", s.data(), "--username=postgres", "--auth=md5",
-		"--pwfile", passwordFile, "--encoding=UTF8", "--locale=C", "--no-sync"))
 }
 
 // Start starts a stopped server again, on the same port.
@@ -106,6 +97,7 @@ func (s *Server) settings() map[string]string {
 	settings := map[string]string{"max_connections": "500", "max_locks_per_transaction": "128"}
 	if !s.opts.Durable {
 		settings["fsync"], settings["full_page_writes"] = "off", "off"
+		settings["wal_init_zero"] = "off"
 	}
 	maps.Copy(settings, s.opts.Settings)
 	settings["listen_addresses"] = "127.0.0.1"

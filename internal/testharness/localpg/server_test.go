@@ -2,6 +2,7 @@ package localpg_test
 
 import (
 	"net"
+	"os"
 	"strings"
 	"testing"
 
@@ -61,6 +62,24 @@ func TestServerIsPrivateAndComesBackOnItsPort(t *testing.T) {
 	}
 	check(t, s.Start(t.Context()))
 	want(t, s, "SELECT count(*) FROM kept", "1")
+}
+
+func TestServersShareNeitherDataNorPassword(t *testing.T) {
+	t.Parallel()
+	first := testharness.Postgres(t, localpg.Options{})
+	query(t, first, "CREATE TABLE mine ()")
+	second := testharness.Postgres(t, localpg.Options{})
+	want(t, second, "SELECT to_regclass('mine') IS NULL", "t")
+	if _, err := pgx.Connect(t.Context(), first.URLVia(second.Addr())); err == nil {
+		t.Fatal("another server's password was accepted")
+	}
+}
+
+func TestServerStartsWhereNothingCanBeCached(t *testing.T) {
+	testharness.PostgresURL(t) // A download does need the cache.
+	t.Setenv("HOME", os.DevNull)
+	t.Setenv("XDG_CACHE_HOME", os.DevNull)
+	want(t, testharness.Postgres(t, localpg.Options{}), "SELECT 1", "1")
 }
 
 func TestBadSettingIsNamed(t *testing.T) {
