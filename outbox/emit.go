@@ -19,7 +19,7 @@ type owner interface{ Outbox() Outbox }
 // Service's outbox, with the next statement or with the commit.
 //
 // What only the database can refuse, such as an empty id, fails the transaction
-// then. To learn the event's version, use [Kind.Append].
+// then. To learn the event's version, or to give a codec your context, use [Kind.Append].
 func (k Kind[T]) Emit(tx pgx.Tx, aggregateID string, value T) error {
 	to, ok := tx.(emitter)
 	if !ok {

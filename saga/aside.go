@@ -28,8 +28,8 @@ func (a Amend[S, T]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(a.For.name != "", a.Name, "For is missing")
 	c.need(a.Do != nil, a.Name, "Do is missing")
 	do := engine.Action{Local: func(ctx context.Context, tx engine.Tx, stored []byte) ([]byte, error) {
-		return recording(func(s *S, value T) error { return a.Do(ctx, txOf(tx), s, value) })(stored, tx.Attempt.Signal)
-	}}
+		return recording(a.For.body.read, func(s *S, value T) error { return a.Do(ctx, txOf(tx), s, value) })(ctx, tx.Attempt.SagaID, stored, tx.Attempt.Signal)
+	}, Reads: a.For.body.contentType()}
 	step := flow.Step{Name: a.Name, Kind: flow.Amend, Signal: Receive[S](a.For, nil).register(c), Timeout: c.workTime(a.Name, a.Timeout)}
 	return add[S](c, step, nil, a.Retry, engine.Code{Do: do})
 }

@@ -92,34 +92,3 @@ func reading[S, T any](read func(S) (T, error)) func([]byte) (T, error) {
 		return read(s)
 	}
 }
-
-// recording returns record as a function of the state's and the answer's JSON.
-func recording[S, T any](record func(*S, T) error) func(stored, answer []byte) ([]byte, error) {
-	return func(stored, answer []byte) ([]byte, error) {
-		value, err := state.Decode[T](answer)
-		if err != nil {
-			return nil, &engine.MalformedError{Err: err}
-		}
-		return state.Update(stored, func(s *S) error { return record(s, value) })
-	}
-}
-
-// answering returns the part of an action that gives its answer to record, which may be nil.
-func answering[S, T any](record func(*S, T)) engine.Action {
-	if record == nil {
-		return engine.Action{}
-	}
-	form, _ := state.FormOf[T]() // An answer is held to less than a state is.
-	return engine.Action{Record: noting(record), Answer: form, Lossy: state.CheckMessage[T]()}
-}
-
-// noting is recording for a function that cannot fail, and may be nil.
-func noting[S, T any](record func(*S, T)) func(stored, answer []byte) ([]byte, error) {
-	if record == nil {
-		return nil
-	}
-	return recording(func(s *S, value T) error {
-		record(s, value)
-		return nil
-	})
-}

@@ -65,7 +65,7 @@ func (e External[S]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(e.Do.action.Call != nil, e.Name, "Do is missing")
 	c.need(e.Confirm.signal != "" || e.ConfirmTimeout == 0, e.Name, "ConfirmTimeout goes with Confirm")
 	code := engine.Code{
-		Do: e.Do.action, Confirm: engine.Action{Record: e.Confirm.record},
+		Do: e.Do.action, Confirm: engine.Action{Record: e.Confirm.record, Reads: e.Confirm.reads},
 		Records: e.Do.action.Record != nil || e.Confirm.records,
 	}
 	if e.Undo != nil {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/usertx"
-	"github.com/inorder/inorder/saga/internal/state"
 	"github.com/inorder/inorder/saga/internal/wire"
 )
 
@@ -99,20 +98,23 @@ func (p *Participant) settle(ctx context.Context, tx pgx.Tx, batch *pgx.Batch, r
 // returns [ErrNotAwaited] if the saga has undone the command meanwhile. Call it
 // before tx writes anything that the undo's handler would, or they can deadlock.
 func (c Command[Req, Reply]) Reply(ctx context.Context, tx pgx.Tx, p *Participant, id string, reply Reply) error {
-	body, err := state.Encode(reply)
-	if err != nil {
+	return c.answer(ctx, tx, p, id, func(r *record) (err error) {
+		r.status, r.reply.Outcome = done, wire.Done
+		r.reply.Body, err = c.reply.encode(ctx, r.reply.SagaID, reply)
 		return err
-	}
-	return c.answer(ctx, tx, p, id, func(r *record) { r.status, r.reply.Outcome, r.reply.Body = done, wire.Done, body })
+	})
 }
 
 // Refuse is [Command.Reply] with a refusal. No undo will follow, so tx must
 // itself take back what the handler wrote.
 func (c Command[Req, Reply]) Refuse(ctx context.Context, tx pgx.Tx, p *Participant, id, reason string) error {
-	return c.answer(ctx, tx, p, id, func(r *record) { r.refuse(reason) })
+	return c.answer(ctx, tx, p, id, func(r *record) error {
+		r.refuse(reason)
+		return nil
+	})
 }
 
-func (c Command[Req, Reply]) answer(ctx context.Context, tx pgx.Tx, p *Participant, id string, fill func(*record)) error {
+func (c Command[Req, Reply]) answer(ctx context.Context, tx pgx.Tx, p *Participant, id string, fill func(*record) error) error {
 	if err := c.belongsTo(p); err != nil {
 		return err
 	}
@@ -128,6 +130,8 @@ func (c Command[Req, Reply]) answer(ctx context.Context, tx pgx.Tx, p *Participa
 	case r.status != deferred:
 		return fmt.Errorf("%w: command %s %q is %s", ErrNotAwaited, c.name, id, r.status)
 	}
-	fill(&r)
+	if err := fill(&r); err != nil {
+		return err
+	}
 	return p.settle(ctx, tx, new(pgx.Batch), r, "")
 }

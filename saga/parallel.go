@@ -98,7 +98,7 @@ const (
 
 func (e Each[S, E]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(e.Of != nil, e.Name, "Of is missing")
-	do := engine.Action{Record: noting(e.Collect), Branches: reading(e.branches)}
+	do := engine.Action{Record: noting(readJSON, e.Collect), Branches: reading(e.branches)}
 	step := Parallel[S]{Name: e.Name, Undo: e.Undo, When: e.When, Timeout: e.Timeout, Retry: e.Retry}.group(c, flow.Each, do)
 	steps := compileAll(c, e.Name, e.Steps)
 	step.Branches = append(step.Branches, steps)

@@ -19,7 +19,6 @@ import (
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/engine"
-	"github.com/inorder/inorder/saga/internal/state"
 	"github.com/inorder/inorder/saga/internal/wire"
 )
 
@@ -104,8 +103,10 @@ func Handle[Req, Reply any](p *Participant, command Command[Req, Reply], handle 
 	if handle == nil || p.handlers[command.name] != nil {
 		panic(fmt.Errorf("saga.Handle: command %s needs exactly one function", command.name))
 	}
+	command.request.mustFit(command.name)
+	command.reply.mustFit(command.name)
 	p.handlers[command.name] = func(ctx context.Context, tx pgx.Tx, c wire.Command) (json.RawMessage, error) {
-		body, err := state.Decode[Req](c.Body)
+		body, err := command.request.decode(ctx, c.SagaID, c.Body)
 		if err != nil {
 			return nil, err
 		}
@@ -113,7 +114,7 @@ func Handle[Req, Reply any](p *Participant, command Command[Req, Reply], handle 
 		if err != nil {
 			return nil, err
 		}
-		return state.Encode(reply)
+		return command.reply.encode(ctx, c.SagaID, reply)
 	}
 }
 

@@ -1,20 +1,25 @@
 package saga
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
-	"github.com/inorder/inorder/saga/internal/state"
 	"github.com/inorder/inorder/saga/internal/wire"
 )
 
 // Command is a request that a participant answers with a Reply, or refuses.
 // The saga and the participant share it.
-type Command[Request, Reply any] struct{ participant, name string }
+type Command[Request, Reply any] struct {
+	participant, name string
+	request           body[Request]
+	reply             body[Reply]
+}
 
 // NewCommand returns a participant's command of the given name. It panics if
 // either name is unfit.
@@ -25,7 +30,14 @@ func NewCommand[Request, Reply any](participant, name string) Command[Request, R
 	if !isName(name) {
 		panic(fmt.Errorf("saga.NewCommand: name %q %s", name, nameRule))
 	}
-	return Command[Request, Reply]{participant, name}
+	return Command[Request, Reply]{participant: participant, name: name}
+}
+
+// WithCodecs returns the command with codecs for its request and its reply. Nil is JSON,
+// as without. A codec is told the aggregate of type "saga" whose id is the saga's.
+func (c Command[Request, Reply]) WithCodecs(request outbox.Codec[Request], reply outbox.Codec[Reply]) Command[Request, Reply] {
+	c.request.codec, c.reply.codec = request, reply
+	return c
 }
 
 func checkParticipant(name string) error {
@@ -60,11 +72,15 @@ type RemoteCall[S any] struct{ action engine.Action }
 // Call sends command with the request made from the state, and gives the reply
 // to record, which may be nil.
 func Call[S, Request, Reply any](command Command[Request, Reply], request func(S) Request, record func(*S, Reply)) RemoteCall[S] {
-	action := answering(record)
-	action.Participant, action.Command = command.participant, command.name
-	action.Lossy = errors.Join(state.CheckMessage[Request](), action.Lossy)
+	action := engine.Action{Participant: command.participant, Command: command.name, Lossy: command.request.lossy()}
+	if record != nil {
+		action.Record, action.Answer, action.Reads = noting(command.reply.read, record), command.reply.form(), command.reply.contentType()
+		action.Lossy = errors.Join(action.Lossy, command.reply.lossy())
+	}
 	if request != nil {
-		action.Request = reading(func(s S) (json.RawMessage, error) { return state.Encode(request(s)) })
+		action.Request = func(ctx context.Context, sagaID string, stored []byte) (json.RawMessage, error) {
+			return reading(func(s S) (json.RawMessage, error) { return command.request.encode(ctx, sagaID, request(s)) })(stored)
+		}
 	}
 	return RemoteCall[S]{action}
 }

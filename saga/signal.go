@@ -12,7 +12,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/mediatype"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/engine"
 	"github.com/inorder/inorder/saga/internal/flow"
 	"github.com/inorder/inorder/saga/internal/state"
@@ -34,20 +36,23 @@ var (
 )
 
 // Signal is news for a saga from outside, such as a reviewer's verdict.
-type Signal[T any] struct{ name string }
+type Signal[T any] struct {
+	name string
+	body body[T]
+}
 
 // NewSignal returns the signal of the given name. It panics if the name is unfit.
 func NewSignal[T any](name string) Signal[T] {
 	if !isName(name) {
 		panic(fmt.Errorf("saga.NewSignal: name %q %s", name, nameRule))
 	}
-	return Signal[T]{name}
+	return Signal[T]{name: name}
 }
 
-// form returns what the signal's payload must fit.
-func (Signal[T]) form() *state.Form {
-	form, _ := state.FormOf[T]() // Define reports what JSON would lose.
-	return form
+// WithCodec returns the signal with a codec, as [Command.WithCodecs] does. An operator still sends it as JSON.
+func (s Signal[T]) WithCodec(codec outbox.Codec[T]) Signal[T] {
+	s.body.codec = codec
+	return s
 }
 
 // SignalOption is [SignalID], [To] or [By].
@@ -68,10 +73,10 @@ func By(sender string) SignalOption {
 	return SignalOption{func(m *flow.Message) { m.By = clean(sender) }}
 }
 
-// Send sends a saga the signal, which is kept until a step takes it. Its JSON is at
+// Send sends a saga the signal, which is kept until a step takes it. Its JSON, or base64, is at
 // most 64 KiB. A saga accepts 1,000 in all, and fewer if they are over a KiB.
 func (s Signal[T]) Send(ctx context.Context, client *Client, id string, value T, options ...SignalOption) error {
-	payload, err := state.Encode(value)
+	payload, err := s.body.encode(ctx, id, value)
 	if err != nil {
 		return fmt.Errorf("signal %s: %w", s.name, err)
 	}
@@ -84,7 +89,7 @@ func (c *Client) Signal(ctx context.Context, id, name string, payload json.RawMe
 	if len(payload) == 0 {
 		payload = json.RawMessage("null")
 	}
-	return c.signal(ctx, id, name, payload, false, options)
+	return c.signal(ctx, id, name, wire.Pack(mediatype.JSON, payload), false, options)
 }
 
 func (c *Client) signal(ctx context.Context, id, name string, payload json.RawMessage, typed bool, options []SignalOption) error {

@@ -39,7 +39,8 @@ type Wait[S any] struct {
 type Receiver[S any] struct {
 	signal string
 	form   *state.Form
-	record func(stored, answer []byte) ([]byte, error)
+	reads  string
+	record engine.Record
 	// records means that the author gave a function.
 	records bool
 	lossy   error
@@ -63,7 +64,7 @@ func Receive[S, T any](signal Signal[T], record func(*S, T) error) Receiver[S] {
 	if !records {
 		record = func(*S, T) error { return nil }
 	}
-	return Receiver[S]{signal.name, signal.form(), recording(record), records, state.CheckMessage[T]()}
+	return Receiver[S]{signal.name, signal.body.form(), signal.body.contentType(), recording(signal.body.read, record), records, signal.body.lossy()}
 }
 
 func (w Wait[S]) compile(c *compiler, _ *S) *flow.Step {
@@ -71,10 +72,10 @@ func (w Wait[S]) compile(c *compiler, _ *S) *flow.Step {
 	c.need(signal != (sleep || until) && (!sleep || !until), w.Name, "set exactly one of For, Sleep and Until")
 	c.need(signal || w.Timeout == 0 && w.OnTimeout == nil, w.Name, "Timeout and OnTimeout go with For")
 
-	do := engine.Action{Record: func(stored, answer []byte) ([]byte, error) {
+	do := engine.Action{Reads: w.For.reads, Record: func(ctx context.Context, sagaID string, stored, answer []byte) ([]byte, error) {
 		switch {
 		case answer != nil:
-			return w.For.record(stored, answer)
+			return w.For.record(ctx, sagaID, stored, answer)
 		case w.OnTimeout != nil:
 			return state.Update(stored, w.OnTimeout)
 		}

@@ -70,11 +70,11 @@ func (r *Runner[S]) inject(given troubles) {
 			code.Do = troubled(code.Do, step, func() trouble { return ts.at(p, false) })
 			code.Undo = troubled(code.Undo, step, func() trouble { return ts.at(p, true) })
 			if sound := code.Confirm.Record; sound != nil {
-				code.Confirm.Record = func(state, answer []byte) ([]byte, error) {
+				code.Confirm.Record = func(ctx context.Context, sagaID string, state, answer []byte) ([]byte, error) {
 					if ts.at(p, false) == unconfirmed {
 						return nil, errUnheard
 					}
-					return sound(state, answer)
+					return sound(ctx, sagaID, state, answer)
 				}
 			}
 			if enough := code.Do.Enough; enough != nil {
@@ -122,14 +122,14 @@ func troubled(action engine.Action, step *flow.Step, now func() trouble) engine.
 			return nil, errorOf[trouble]
 		}
 	case action.Record != nil && step.Kind == flow.Wait && step.Signal != "":
-		action.Record = func(state, answer []byte) ([]byte, error) {
+		action.Record = func(ctx context.Context, sagaID string, state, answer []byte) ([]byte, error) {
 			switch trouble := now(); {
 			case trouble == refused:
 				return nil, errorOf[refused]
 			case trouble == timesOut && answer != nil:
 				return nil, errUnheard
 			}
-			return sound.Record(state, answer)
+			return sound.Record(ctx, sagaID, state, answer)
 		}
 	}
 	return action

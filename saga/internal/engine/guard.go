@@ -19,10 +19,15 @@ func pureTimeout(step *flow.Step) time.Duration {
 
 // pure runs a function of the author's that has no context on some JSON. If that
 // hangs it is abandoned, so it must not share anything that the turn goes on to change.
-func pure[T any](ctx context.Context, f *flow.Frame, run func([]byte) (T, error), input []byte) (none T, _ error) {
+func pure[T any](ctx context.Context, f *flow.Frame, run func([]byte) (T, error), input []byte) (T, error) {
+	return withCodec(ctx, f, func(context.Context) (T, error) { return run(input) })
+}
+
+// withCodec is pure for a function that may call a codec, which gets a context.
+func withCodec[T any](ctx context.Context, f *flow.Frame, run func(context.Context) (T, error)) (none T, _ error) {
 	var result T
-	err := usertx.Run(ctx, pureTimeout(f.Step), func(context.Context) (err error) {
-		result, err = run(input)
+	err := usertx.Run(ctx, pureTimeout(f.Step), func(ctx context.Context) (err error) {
+		result, err = run(ctx)
 		return err
 	})
 	if err != nil {

@@ -5,9 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/inorder/inorder/internal/mediatype"
 	"github.com/inorder/inorder/saga/internal/flow"
+	"github.com/inorder/inorder/saga/internal/wire"
 )
 
 func (t *turn) action(f *flow.Frame) Action {
@@ -35,6 +38,18 @@ func (t *turn) attempt(f *flow.Frame) Attempt {
 		Number: f.Failures + 1, Uncertain: f.Effect == flow.Maybe, Cause: t.saga.CauseOf(f),
 		Signal: f.Answer, End: t.saga.Ended,
 	}
+}
+
+// lacksCodec says why this code cannot read the answer that f holds, or else returns "".
+func lacksCodec(f *flow.Frame, action Action) string {
+	if f.Phase != flow.Answered || action.Reads == "" {
+		return ""
+	}
+	got, _ := wire.Unpack(f.Answer)
+	if mediatype.IsJSON(got) || mediatype.Same(got, action.Reads) {
+		return ""
+	}
+	return fmt.Sprintf("this code cannot read the answer to step %s: it is %.100q, and the codec is for %q", f.Address, got, action.Reads)
 }
 
 // perform does what f is due for, and reports the outcome to the saga. An
@@ -125,7 +140,8 @@ func (t *turn) record(ctx context.Context, f *flow.Frame) error {
 		if f.Step.Kind == flow.Each {
 			answer = itemsOf(f)
 		}
-		recorded, err := pure(ctx, f, func(state []byte) ([]byte, error) { return action.Record(state, answer) }, *state)
+		id, before := t.row.ID, *state
+		recorded, err := withCodec(ctx, f, func(ctx context.Context) ([]byte, error) { return action.Record(ctx, id, before, answer) })
 		if err != nil {
 			return err
 		}

@@ -48,15 +48,20 @@ type Action struct {
 	// Input makes a child's first state.
 	Input func(state []byte) (json.RawMessage, error)
 
-	Request              func(state []byte) (json.RawMessage, error)
+	Request              func(ctx context.Context, sagaID string, state []byte) (json.RawMessage, error)
 	Participant, Command string
 
-	Record func(state, answer []byte) ([]byte, error)
+	Record Record
+	// Reads, if the answer is a reply or a signal, is the content type that it may have beside JSON.
+	Reads string
 	// Answer is the form of what Record takes, but for a signal.
 	Answer *state.Form
 	// Lossy names what JSON would lose of the request or the answer.
 	Lossy error
 }
+
+// Record returns a state with an answer in it.
+type Record func(ctx context.Context, sagaID string, state, answer []byte) ([]byte, error)
 
 // Attempt describes one run of an author's function.
 type Attempt struct {

@@ -31,7 +31,8 @@ func replyTime(timeout time.Duration) time.Duration { return min(timeout/4, 10*t
 func (t *turn) send(ctx context.Context, f *flow.Frame, action Action) (err error) {
 	ctx, end := t.observe(f).span(ctx)
 	defer func() { end(err) }()
-	body, err := pure(ctx, f, action.Request, *t.stateOf(f))
+	id, state := t.row.ID, *t.stateOf(f)
+	body, err := withCodec(ctx, f, func(ctx context.Context) (json.RawMessage, error) { return action.Request(ctx, id, state) })
 	if err != nil {
 		return err
 	}

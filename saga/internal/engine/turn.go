@@ -76,11 +76,19 @@ func (t *turn) take(ctx context.Context) (next *usertx.Tx, r *row, err error) {
 		return t.postpone(ctx, "")
 	}
 	t.noteTimeouts()
+	var performed bool
 	for f, began := t.saga.Next(), time.Now(); f != nil && !t.ranLocal && time.Since(began) < maxTurnTime; f = t.saga.Next() {
 		action := t.action(f)
 		if action.Local != nil && len(t.pending) > 0 { // It would use up the calls' time.
 			break
 		}
+		if problem := lacksCodec(f, action); problem != "" {
+			if performed { // That is committed first.
+				break
+			}
+			return t.postpone(ctx, problem)
+		}
+		performed = true
 		if err := t.perform(ctx, f); err != nil {
 			return nil, nil, err
 		}

@@ -11,6 +11,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/inorder/inorder/internal/jsonfit"
 )
 
 // Form is the field names of a Go type, for a process that lacks the type to
@@ -29,7 +31,7 @@ func FormOf[T any]() (*Form, error) { return formOf[T](false) }
 // over those of other packages than T's own, such as a client library's bookkeeping.
 func CheckMessage[T any]() error {
 	_, err := formOf[T](true)
-	return err
+	return cmp.Or(jsonfit.Check(reflect.TypeFor[T]()), err)
 }
 
 func formOf[T any](ownOnly bool) (*Form, error) {
