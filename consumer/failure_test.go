@@ -132,15 +132,6 @@ func TestHandlerCannotEndItsTransaction(t *testing.T) {
 	}
 }
 
-func TestEventWhoseHandlerCommitsAndThenFailsIsSetAside(t *testing.T) {
-	f := setUp(t)
-	f.feed(f.consumer(failing("a1", new(atomic.Bool), func(ctx context.Context, tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, `COMMIT`)
-		return errors.Join(err, errBoom)
-	}))).deliver(event("a", 1))
-	equal(t, "records set aside", 1, f.count(`set_aside WHERE uuid = 'a1' AND reason LIKE '%ended its transaction%'`))
-}
-
 func TestBackOffGrowsToItsCap(t *testing.T) {
 	f := setUp(t)
 	config := consumer.Config{RetryDelay: time.Hour, MaxRetryDelay: 4 * time.Hour}

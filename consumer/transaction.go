@@ -3,7 +3,6 @@ package consumer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -61,31 +60,16 @@ func (c *Consumer) transact(in scope, batch []*delivery) error {
 		// The writes went first, so that no way of ending the transaction commits a wrong cursor.
 		var handle func(context.Context, pgx.Tx) error
 		if len(t.events) > 0 {
-			handle = func(ctx context.Context, tx pgx.Tx) error {
-				return markEnded(tx, batch[0].route.handle(ctx, tx, t.events))
-			}
+			handle = func(ctx context.Context, tx pgx.Tx) error { return batch[0].route.handle(ctx, tx, t.events) }
 		}
 		err = c.callAndCommit(in, tx, time.Since(asked), handle)
 	}
-	if errors.Is(err, errEnded) {
+	if errors.Is(err, usertx.ErrEnded) {
 		tx.End(in.working)
 		return errors.Join(err, c.setAsideEnded(in, batch, err))
 	}
 	if err == nil {
 		c.note(in.working, batch)
-	}
-	return err
-}
-
-var errEnded = errors.New("the handler ended its transaction with SQL of its own and then failed, so the event may count as applied with only part of its effect")
-
-// markEnded adds [errEnded] to a handler's error, if that applies.
-func markEnded(tx pgx.Tx, err error) error {
-	if err == nil {
-		return nil
-	}
-	if conn := tx.Conn(); conn != nil && conn.PgConn().TxStatus() == 'I' {
-		return fmt.Errorf("%w: %w", errEnded, err)
 	}
 	return err
 }

@@ -48,7 +48,15 @@ func TestEveryKindOfFailureIsRetriedWithBackOffAndLeavesNothing(t *testing.T) {
 		"error":          func(context.Context, *saga.Tx) error { return errBroken },
 		"panic":          func(context.Context, *saga.Tx) error { panic("oh") },
 		"commit by hand": func(ctx context.Context, tx *saga.Tx) error { return tx.Commit(ctx) },
-		"refused event":  func(_ context.Context, tx *saga.Tx) error { return saga.Emit(tx, noted, "", "no id") },
+		"COMMIT as SQL": func(ctx context.Context, tx *saga.Tx) error {
+			_, err := tx.Exec(ctx, `COMMIT`)
+			return err
+		},
+		"COMMIT on the connection": func(ctx context.Context, tx *saga.Tx) error {
+			_, err := tx.Conn().Exec(ctx, `COMMIT`)
+			return err
+		},
+		"refused event": func(_ context.Context, tx *saga.Tx) error { return saga.Emit(tx, noted, "", "no id") },
 		"swallowed SQL error": func(ctx context.Context, tx *saga.Tx) error {
 			_, _ = tx.Exec(ctx, `SELECT 1/0`)
 			return nil

@@ -148,21 +148,19 @@ func (t *Tx) Call(ctx context.Context, timeout time.Duration, f func(context.Con
 		_ = conn.Close(ctx)
 		return overran(ctx, call.err)
 	}
-	switch err := call.err; {
+	err := call.err
+	if conn.TxStatus() == 'I' && guard.traps == 0 {
+		err = errors.Join(ErrEnded, err)
+	}
+	switch {
 	case conn.IsClosed() && !errors.Is(context.Cause(ctx), ErrStopped):
 		return Blamed(Unclear, errors.Join(errors.New("the connection was lost"), err, ctx.Err()))
 	case ctx.Err() != nil:
 		return overran(ctx, err)
 	case err != nil:
 		return Blamed(Code, err)
-	case conn.IsBusy():
-		return Blamed(Code, errors.New("it left rows or a batch open"))
-	case conn.TxStatus() == 'E':
-		return Blamed(Code, errors.New("it returned nil after a failed SQL statement"))
-	case conn.TxStatus() != 'T':
-		return Blamed(Code, errors.New("it ended the transaction with SQL of its own"))
 	}
-	return nil
+	return guard.takeBack(ctx, conn)
 }
 
 // abandon leaves the connection to code that will not return, and frees its place.
