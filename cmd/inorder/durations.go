@@ -26,6 +26,10 @@ func (r *retention) UnmarshalText(text []byte) error {
 		*r = retention(relay.Forever)
 		return nil
 	}
+	// Few keep events for minutes, so here even a small m may well mean months.
+	if monthsOrMinutes.MatchString(strings.ToUpper(tidy(string(text)))) {
+		return ambiguous(tidy(string(text)))
+	}
 	d, err := parseDuration(string(text))
 	if err == nil && d < time.Minute {
 		return fmt.Errorf("%q is under a minute; give a duration such as 7d, or forever", text)
@@ -46,11 +50,15 @@ var (
 	}
 )
 
+func ambiguous(text string) error {
+	return fmt.Errorf("%q could be months or minutes; write %smin for minutes, or a number of days such as 180d", text, strings.TrimRight(text, " mM"))
+}
+
 // parseDuration reads a positive duration, such as 1h30m, 7d or "2 weeks".
 func parseDuration(text string) (time.Duration, error) {
 	text = tidy(text)
-	if match := monthsOrMinutes.FindStringSubmatch(text); match != nil {
-		return 0, fmt.Errorf("%q could be months or minutes; write %sm for minutes, or a number of days such as 180d", text, match[1])
+	if monthsOrMinutes.MatchString(text) {
+		return 0, ambiguous(text)
 	}
 	var total float64
 	unread := durationPart.ReplaceAllStringFunc(strings.ToLower(text), func(part string) string {

@@ -39,7 +39,7 @@ func (f *fixture) process(wantCode int, environment []string, args ...string) st
 func TestASettingThatIsAmbiguousOrCannotWorkIsRefusedByName(t *testing.T) {
 	f := setUp(t)
 	for variable, want := range map[string]string{
-		"INORDER_RETENTION=6M": "months or minutes", `INORDER_RETENTION="6M"`: "months or minutes",
+		"INORDER_RETENTION=6M": "months or minutes", `INORDER_RETENTION="6m"`: "months or minutes",
 		"INORDER_RETENTION=30": "positive duration", "INORDER_RETENTION=30s": "under a minute",
 		"INORDER_MAX_ATTEMPTS=0": "no limit", "INORDER_MAX_IN_FLIGHT=10k": "whole number", "INORDER_MAX_IN_FLIGHT=-1": "whole number",
 		"INORDER_TOPIC=a=b": "did you mean INORDER_TOPICS", "INORDER_RETENTOIN=forever": "did you mean INORDER_RETENTION",
@@ -50,6 +50,9 @@ func TestASettingThatIsAmbiguousOrCannotWorkIsRefusedByName(t *testing.T) {
 	}
 	for _, mapping := range []string{"order=orders;invoice=invoices", "order*=orders", "order=my orders"} {
 		f.contains(f.run(exitFailed, "", "relay", f.brokers(), "--topic", mapping), "--topic", "letters, digits")
+	}
+	for _, flag := range []string{"--retention", "--saga-retention"} {
+		f.contains(f.run(exitUsage, "", "policy", "set", "--yes", flag, "6 m"), flag, "write 6min for minutes")
 	}
 	f.contains(f.run(exitUsage, "", "republish", "--since=6M"), "--since", "months or minutes")
 	f.contains(f.run(exitUsage, "", "holds", "list", "--limit=-1"), "--limit", "whole number")
