@@ -84,6 +84,9 @@ type ConsumerType struct {
 	State string `json:"state"`
 	// Passed counts the events that were passed over.
 	Passed int64 `json:"passed"`
+	// Met means that an event of the type has come, and Gone that the latest replicas lack its handler.
+	Met  bool `json:"met"`
+	Gone bool `json:"gone"`
 }
 
 // Loss is records that left a topic before a consumer had read them.

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/cursor"
@@ -23,6 +24,7 @@ func (a *Admin) ConsumerProblems(c Consumer) []Finding {
 	for _, loss := range c.Losses {
 		found = append(found, a.explainLoss(c.Name, loss))
 	}
+	found = append(found, a.checkTypes(c)...)
 	parked := c.ByCause()
 	for _, kind := range []struct {
 		cause cursor.Cause
@@ -78,6 +80,35 @@ func (a *Admin) checkReading(c Consumer, r Reading) (found []Finding) {
 	if r.RetentionSeconds > 0 && r.BehindSeconds > r.RetentionSeconds/2 {
 		report("retention", fmt.Sprintf("may miss records: it is %v behind on topic %s, which keeps them for %v", behind, r.Topic, seconds(r.RetentionSeconds)),
 			Advice{"let it catch up, or keep them for longer with", alterTopic(r.Topic, fmt.Sprint("retention.ms=", (4*behind).Milliseconds()))})
+	}
+	return found
+}
+
+// checkTypes finds the events that were passed over while a handler of their aggregate
+// type waited in vain. Only its author can tell a wrong name from a rare event.
+func (a *Admin) checkTypes(c Consumer) (found []Finding) {
+	for _, passed := range c.Types {
+		allIgnored := slices.ContainsFunc(c.Types, func(t ConsumerType) bool {
+			return t.AggregateType == passed.AggregateType && t.EventType == "" && t.State == "ignored"
+		})
+		// A handler that has come since may be the wrong name, corrected. Its earlier events are still missing.
+		i := slices.IndexFunc(c.Types, func(t ConsumerType) bool {
+			related := t.AggregateType == passed.AggregateType || t.AggregateType == "" && !t.Gone
+			return related && t.EventType != "" && t.State == "handled" && !t.Met && t.Gone == (passed.State == "handled")
+		})
+		if passed.Passed == 0 || passed.State == "ignored" || allIgnored && passed.State == "passed" || i < 0 {
+			continue
+		}
+		unmet, unwanted := c.Types[i], passed
+		mend := fmt.Sprintf("if %q is a wrong name, correct it and read those events again: see", unmet.EventType)
+		if unmet.Gone {
+			mend, unwanted = "to read those events again, see", unmet
+		}
+		found = append(found, NewFinding("consumer_passed_over",
+			fmt.Sprintf("consumer %s has passed over %s of type %q, and its handler for %q has never had one",
+				c.Name, count(passed.Passed, passed.AggregateType+" event"), passed.EventType, unmet.EventType),
+			a.runFor(c.Name, mend, "reset", "--dry-run"),
+			a.run("or, if they are not needed, say so with", append([]string{"consumers", "ignore"}, shell.Operands(c.Name, unwanted.AggregateType, unwanted.EventType)...)...)))
 	}
 	return found
 }

@@ -56,6 +56,9 @@ type outcome struct {
 
 func (c *Consumer) newDelivery(p store.Parkable) *delivery {
 	d := &delivery{Parkable: p, route: c.routeOf(typeOf(&p.Event)), key: p.Event.Aggregate}
+	if !d.route.met.Load() {
+		d.route.met.Store(true)
+	}
 	if d.route.key != nil {
 		d.askForKey()
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -54,6 +53,8 @@ type route struct {
 	key func(outbox.Event) string
 	// limit, if positive, keeps batches below [Config.MaxBatch].
 	limit atomic.Int64
+	// met is set once an event has come for it.
+	met atomic.Bool
 }
 
 var (
@@ -192,7 +193,14 @@ func need(ok bool, mistake string, args ...any) {
 	}
 }
 
-func (h *handlers) handledTypes() []store.EventType { return slices.Collect(maps.Keys(h.routes)) }
+// handledTypes says of each type that has a handler whether an event has come for it.
+func (h *handlers) handledTypes() map[store.EventType]bool {
+	met := make(map[store.EventType]bool, len(h.routes))
+	for t, r := range h.routes {
+		met[t] = r.met.Load()
+	}
+	return met
+}
 
 func (h *handlers) routeOf(t store.EventType) *route {
 	for _, key := range [...]store.EventType{t, {Aggregate: t.Aggregate}, {Event: t.Event}} {

@@ -154,7 +154,8 @@ func (t *transaction) read() (statements []pg.Statement) {
 	startMatters := t.owed != nil && !t.registration.StartAt.IsZero()
 	for i, share := range t.shares {
 		c := &t.cursors[i]
-		startMatters = startMatters || c.Was.Next == 0 && share[0].Event.Version > 1
+		startMatters = startMatters || c.Was.Next == 0 && share[0].Event.Version > 1 ||
+			!c.StartAt.IsZero() && !c.StartAt.Equal(t.registration.StartAt)
 		// A cursor does not know of shelved events.
 		if c.HasParked = c.HasParked || slices.ContainsFunc(share, func(d *delivery) bool { return d.claimed }); !c.HasParked {
 			continue
@@ -208,8 +209,8 @@ func (t *transaction) decide(i int) error {
 	if !asHoped || c.HasParked {
 		t.writes = append(t.writes, store.MoveCursor(t.config.Name, c, at, unpark, &share[0].woke))
 	}
-	if at.First != c.Was.First || at.Outbox != c.Was.Outbox {
-		t.writes = append(t.writes, store.SetCursorOrigin(t.config.Name, c.Aggregate, at))
+	if at.First != c.Was.First || at.Outbox != c.Was.Outbox || c.Was.Next == 0 && start.Excludes(&share[0].Event) {
+		t.writes = append(t.writes, store.SetCursorOrigin(t.config.Name, c.Aggregate, at, start.At))
 	}
 	return nil
 }

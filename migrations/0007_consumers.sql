@@ -31,6 +31,8 @@ CREATE TABLE inorder.consumer_types (
     handled_at     timestamptz,
     -- Events that were passed over. A crash may leave a few uncounted.
     passed         bigint      NOT NULL DEFAULT 0,
+    -- A handler has been given an event of the type, so its name is no mistake.
+    met            boolean     NOT NULL DEFAULT false,
     PRIMARY KEY (consumer, aggregate_type, event_type)
 ) WITH (fillfactor = 50);
 
@@ -105,7 +107,15 @@ ALTER TABLE inorder.consumer_cursors
     ADD outbox        text   NOT NULL DEFAULT '',
     ADD outbox_from   bigint NOT NULL DEFAULT 1,
     -- The version at which the consumer began. Earlier ones were never applied.
-    ADD first_version bigint NOT NULL DEFAULT 1;
+    ADD first_version bigint NOT NULL DEFAULT 1,
+    -- The consumer's start, if the aggregate began before it. It tells a replica that remembers another of the reset.
+    ADD start_at      timestamptz;
+
+-- It is volatile so as to see a reset that its caller's statement has waited for.
+CREATE FUNCTION inorder.start_of(consumer text) RETURNS timestamptz LANGUAGE plpgsql VOLATILE AS $$
+BEGIN
+    RETURN (SELECT start_at FROM inorder.consumers WHERE name = consumer);
+END $$;
 
 -- unhandled: it is owed to a handler that the replica lacked. It has no next_try; a replica that can take it finds it by type.
 -- conflict:  another outbox wrote it, under an aggregate's name that is in use. It waits for an operator.

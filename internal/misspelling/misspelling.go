@@ -18,22 +18,18 @@ import (
 // Find returns an error for each suspect handler of the consumers, or of all if
 // consumers is nil. It knows of the given types, and of those that each consumer has met.
 func Find(ctx context.Context, db store.Runner, consumers []string, published []store.EventType) (suspects, err error) {
+	var uses map[string]store.TypeUses
+	if err := db.Run(ctx, store.ReadTypeUses(&uses)); err != nil {
+		return nil, err
+	}
 	var lines []string
-	// Cursors are costly to search, and can only clear a suspect.
-	for _, withCursors := range []bool{false, true} {
-		var uses map[string]store.TypeUses
-		if err := db.Run(ctx, store.ReadTypeUses(withCursors, &uses)); err != nil {
-			return nil, err
+	for consumer, use := range uses {
+		if consumers == nil || slices.Contains(consumers, consumer) {
+			lines = append(lines, find(consumer, use, slices.Concat(published, use.Met))...)
 		}
-		lines = nil
-		for consumer, use := range uses {
-			if consumers == nil || slices.Contains(consumers, consumer) {
-				lines = append(lines, find(consumer, use, slices.Concat(published, use.Met))...)
-			}
-		}
-		if len(lines) == 0 {
-			return nil, nil
-		}
+	}
+	if len(lines) == 0 {
+		return nil, nil
 	}
 	slices.Sort(lines)
 	return errors.New(strings.Join(slices.Compact(lines), "\n")), nil

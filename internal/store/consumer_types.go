@@ -36,12 +36,13 @@ func scanOwed(owed map[EventType]bool) func(pgx.Rows) error {
 	}
 }
 
-func addHandled(consumer string, types []EventType) pg.Statement {
+func addHandled(consumer string, met map[EventType]bool) pg.Statement {
+	types := slices.Collect(maps.Keys(met))
 	return pg.Exec(`
-		INSERT INTO inorder.consumer_types (consumer, aggregate_type, event_type, state, handled_at)
-		SELECT $1::text, *, 'handled', now() FROM `+typeRowsSQL+`
-		ON CONFLICT (consumer, aggregate_type, event_type) DO UPDATE SET state = 'handled', handled_at = now()`,
-		typeArgs(consumer, types)...)
+		INSERT INTO inorder.consumer_types AS t (consumer, aggregate_type, event_type, met, state, handled_at)
+		SELECT $1::text, *, 'handled', now() FROM unnest($2::text[], $3::text[], $4::boolean[])
+		ON CONFLICT (consumer, aggregate_type, event_type) DO UPDATE SET state = 'handled', handled_at = now(), met = t.met OR excluded.met`,
+		append(typeArgs(consumer, types), column(types, func(t *EventType) bool { return met[*t] }))...)
 }
 
 // addIgnored gives a type up only once no live replica handles it. During a

@@ -50,7 +50,9 @@ type Declaration struct {
 	Consumer string
 	// FromNow matters only to a consumer that is new.
 	FromNow, FirstSeen bool
-	Handled, Ignored   []EventType
+	// Handled says of each type that has a handler whether that has been given an event.
+	Handled map[EventType]bool
+	Ignored []EventType
 }
 
 // Register adds a declaration to what the database holds, and counts the events

@@ -29,10 +29,13 @@ func ListConsumerTopics() pg.Statement {
 		ORDER BY consumer, topic`)
 }
 
-// ListConsumerTypes selects what is handled, ignored or passed over.
+// ListConsumerTypes selects what is handled, ignored or passed over. A handler is
+// gone once its consumer has reported others, and not it, for as long as a replica lives.
 func ListConsumerTypes() pg.Statement {
-	return pg.Exec(`SELECT consumer, aggregate_type, event_type, state, passed FROM inorder.consumer_types
-		ORDER BY consumer, aggregate_type, event_type`)
+	return pg.Exec(`
+		SELECT consumer, aggregate_type, event_type, state, passed, met OR passed > 0 AS met,
+		       (state = 'handled' AND handled_at < max(handled_at) OVER (PARTITION BY consumer) - ` + replicaLifeSQL + `) IS TRUE AS gone
+		FROM inorder.consumer_types ORDER BY consumer, aggregate_type, event_type`)
 }
 
 // ListConsumerLosses sums up the losses by topic and cause. After a truncation
