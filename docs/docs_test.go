@@ -81,11 +81,31 @@ func TestTestsThatThePagesCiteExist(t *testing.T) {
 	})
 }
 
+var (
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
+)
+
+// hasAnchor reports whether a heading gets the anchor, by GitHub's rule.
+func hasAnchor(text, anchor string) bool {
+	return slices.ContainsFunc(heading.FindAllStringSubmatch(text, -1), func(match []string) bool {
+		return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-") == anchor
+	})
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
-	eachMatch(t, `\]\(([\w./-]+)(?:#[^)]*)?\)`, func(page, target string) {
-		if _, err := fs.Stat(repository, path.Join(path.Dir(page), target)); err != nil {
+	pages := read(t, ".md")
+	eachMatch(t, `\]\(([\w./#-]+)\)`, func(page, link string) {
+		file, anchor, _ := strings.Cut(link, "#")
+		target := page
+		if file != "" {
+			target = path.Join(path.Dir(page), file)
+		}
+		if _, err := fs.Stat(repository, target); err != nil {
 			t.Errorf("%s: %v", page, err)
+		} else if text, isPage := pages[target]; isPage && anchor != "" && !hasAnchor(text, anchor) {
+			t.Errorf("%s: %s has no heading for #%s", page, target, anchor)
 		}
 	})
 }
