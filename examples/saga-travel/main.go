@@ -1,7 +1,7 @@
 // Command saga-travel books trips through three services while it kills their processes, and audits the result. It
 // needs nothing running. The code to copy is in package travel; this package is the stage around it.
 //
-// See docs/travel.md, or run it with -help.
+// See docs/demo.md, or run it with -help.
 package main
 
 import (
