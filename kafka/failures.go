@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/internal/kafkarecord"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/publish"
 )
@@ -72,7 +73,7 @@ func (p *Publisher) resendAll(topic string) {
 // resend halves a group until each record is confirmed, or has failed alone.
 func (p *Publisher) resend(topic string, group []*kgo.Record) {
 	group = slices.DeleteFunc(group, func(wire *kgo.Record) bool { return p.shed(wire.Context.(*record), topic) })
-	if size, alone := sizeOf(group), len(group) == 1; alone || size <= p.limit(topic) {
+	if size, alone := kafkarecord.Size(group), len(group) == 1; alone || size <= p.limit(topic) {
 		results := p.careful.ProduceSync(context.Background(), group...)
 		group = nil
 		for _, result := range results {
@@ -100,18 +101,6 @@ func (p *Publisher) pastRequestLimit(r *kgo.Record, size int) bool {
 	leader, _, _ := p.careful.PartitionLeader(r.Topic, r.Partition)
 	limit := number(p.ctx, kadm.NewClient(p.careful).DescribeBrokerConfigs, leader, "socket.request.max.bytes")
 	return limit > 0 && int64(size) > limit
-}
-
-// sizeOf is about the size of a batch of records.
-func sizeOf(records []*kgo.Record) int {
-	size := 100
-	for _, r := range records {
-		size += 20 + len(r.Key) + len(r.Value)
-		for _, h := range r.Headers {
-			size += 4 + len(h.Key) + len(h.Value)
-		}
-	}
-	return size
 }
 
 // number returns a broker's or a topic's setting, or zero if it is not told.

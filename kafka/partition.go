@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/internal/kafkarecord"
 	"github.com/inorder/inorder/internal/retry"
-	"github.com/inorder/inorder/outbox"
-	"github.com/inorder/inorder/subscribe"
 )
 
 const maxInFlightBytes = 16 << 20
@@ -29,10 +29,7 @@ type partition struct {
 	fetches        chan []*kgo.Record
 	awaited, acked atomic.Pointer[kgo.Record]
 
-	at          subscribe.Position
-	losses      []subscribe.Loss // Until they are saved.
-	end, goal   sample           // The latest end, and an earlier one that is still to be reached.
-	readThrough time.Time        // When the last end that was reached was sampled.
+	at cursor.Partition
 }
 
 // delivery is one showing of a record to the handler, and its message's context.
@@ -109,12 +106,7 @@ func (p *partition) dequeue() (records []*kgo.Record) {
 }
 
 func (p *partition) newDelivery(r *kgo.Record) *delivery {
-	d := &delivery{record: r, msg: message.NewMessage("", r.Value)}
-	for _, h := range r.Headers {
-		d.msg.Metadata[h.Key] = string(h.Value)
-	}
-	d.msg.UUID = d.msg.Metadata[outbox.HeaderID]
-	delete(d.msg.Metadata, outbox.HeaderID)
+	d := &delivery{record: r, msg: kafkarecord.Message(r)}
 	d.Context, d.cancel = context.WithCancel(p.owned)
 	d.msg.SetContext(d)
 	return d

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/subscribe"
 )
@@ -23,22 +24,16 @@ const (
 	copyMark = "inorder:copy"
 )
 
-// sample is a partition's offset as the broker gave it at some time.
-type sample struct {
-	offset int64
-	at     time.Time
-}
-
 // list leaves out the partitions whose leaders do not answer.
-func (m *member) list(ctx context.Context, ask func(context.Context, ...string) (kadm.ListedOffsets, error)) map[int32]sample {
+func (m *member) list(ctx context.Context, ask func(context.Context, ...string) (kadm.ListedOffsets, error)) map[int32]cursor.Sample {
 	limited, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
-	samples, at := map[int32]sample{}, time.Now()
+	samples, at := map[int32]cursor.Sample{}, time.Now()
 	listed, err := ask(limited, m.topic)
 	m.warn(ctx, cmp.Or(err, listed.Error()))
 	for id, o := range listed[m.topic] {
 		if o.Err == nil {
-			samples[id] = sample{o.Offset, at}
+			samples[id] = cursor.Sample{Offset: o.Offset, At: at}
 		}
 	}
 	return samples
@@ -57,63 +52,41 @@ func (m *member) locate(ctx, stay context.Context, gained map[int32]kgo.Offset) 
 		return err
 	}
 	oldest, ends := m.list(ctx, m.admin.ListStartOffsets), m.list(ctx, m.admin.ListEndOffsets)
+	located := make([]cursor.Partition, len(ids))
 	for i, id := range ids {
-		start, from := starts[i], oldest[id]
-		offset, found := committed.Lookup(m.topic, id)
-		switch {
-		case start.From == subscribe.Stored:
-		case start.From == subscribe.Group && found && offset.At >= 0 && (m.positions == nil || offset.Metadata != copyMark):
-			start.Position = subscribe.Position{Offset: offset.At, LeaderEpoch: offset.LeaderEpoch}
-		case start.From == subscribe.Time:
-			from = m.list(ctx, func(ctx context.Context, topic ...string) (kadm.ListedOffsets, error) {
-				return m.admin.ListOffsetsAfterMilli(ctx, start.Time.UnixMilli(), topic...)
-			})[id]
-			fallthrough
-		default:
-			if from.at.IsZero() || ends[id].at.IsZero() {
-				return fmt.Errorf("partition %d does not tell its offsets", id)
-			}
-			// With no record that late the answer is the end, perhaps past some that have arrived since.
-			start.Position = subscribe.Position{Offset: min(from.offset, ends[id].offset), LeaderEpoch: -1}
+		log := cursor.Log{Oldest: oldest[id], End: ends[id]}
+		if topic := topics[m.topic].ID; topic != (kadm.TopicID{}) {
+			log.TopicID = topic.String()
 		}
-		starts[i].Position, starts[i].Partition = start.Position, id
+		if offset, found := committed.Lookup(m.topic, id); found && offset.At >= 0 && (m.positions == nil || offset.Metadata != copyMark) {
+			log.Group = &subscribe.Position{Offset: offset.At, LeaderEpoch: offset.LeaderEpoch}
+		}
+		if starts[i].From == subscribe.Time {
+			log.AtTime = m.list(ctx, func(ctx context.Context, topic ...string) (kadm.ListedOffsets, error) {
+				return m.admin.ListOffsetsAfterMilli(ctx, starts[i].Time.UnixMilli(), topic...)
+			})[id]
+		}
+		at, known := log.Begin(starts[i])
+		if !known {
+			return fmt.Errorf("partition %d does not tell its offsets", id)
+		}
+		if at.Partition = id; log.End.Given() && at.LeaderEpoch >= 0 { // If the leader is away, the client checks when it is back.
+			epochs, _ := m.admin.OffsetForLeaderEpoch(ctx, kadm.OffsetForLeaderEpochRequest{m.topic: {id: at.LeaderEpoch}})
+			if epoch, told := epochs[m.topic][id]; told && epoch.Err == nil && epoch.EndOffset >= 0 {
+				log.EpochEnd = cursor.Sample{Offset: epoch.EndOffset, At: time.Now()}
+			}
+		}
+		located[i] = log.Check(at)
 	}
-	for _, start := range starts {
-		p := &partition{member: m, at: start.Position, end: ends[start.Partition], goal: ends[start.Partition]}
-		p.check(ctx, topics[m.topic].ID, oldest[start.Partition].offset)
-		gained[start.Partition] = kgo.NoResetOffset().At(p.at.Offset).WithEpoch(p.at.LeaderEpoch)
-		p.start(stay)
+	for _, at := range located {
+		for _, loss := range at.Losses {
+			m.config.Logger.Error("Kafka has lost records that may not have been read", "group", m.group, "topic", m.topic,
+				"partition", at.Partition, "cause", loss.Cause, "position", loss.From, "resuming", loss.To)
+		}
+		gained[at.Partition] = kgo.NoResetOffset().At(at.Offset).WithEpoch(at.LeaderEpoch)
+		(&partition{member: m, at: at}).start(stay)
 	}
 	return nil
-}
-
-// check moves a position that no longer means what it meant. If the leader is away, the client checks when it is back.
-func (p *partition) check(ctx context.Context, topic kadm.TopicID, oldest int64) {
-	earlier, answers := p.at.TopicID, !p.end.at.IsZero()
-	if p.at.TopicID = ""; topic != (kadm.TopicID{}) {
-		p.at.TopicID = topic.String()
-	}
-	var epochs kadm.OffsetsForLeaderEpochs
-	if answers && p.at.LeaderEpoch >= 0 {
-		epochs, _ = p.admin.OffsetForLeaderEpoch(ctx, kadm.OffsetForLeaderEpochRequest{p.topic: {p.at.Partition: p.at.LeaderEpoch}})
-	}
-	switch epoch, told := epochs[p.topic][p.at.Partition]; {
-	case earlier != "" && p.at.TopicID != "" && earlier != p.at.TopicID:
-		p.lose(subscribe.Recreated, oldest)
-	case told && epoch.Err == nil && epoch.EndOffset >= 0 && epoch.EndOffset < p.at.Offset:
-		p.lose(subscribe.Truncated, max(epoch.EndOffset, oldest))
-	case answers && p.at.Offset > p.end.offset: // Nobody knows where the logs part.
-		p.lose(subscribe.Truncated, oldest)
-	case p.at.Offset < oldest:
-		p.lose(subscribe.Expired, oldest)
-	}
-}
-
-func (p *partition) lose(cause subscribe.LossCause, to int64) {
-	p.config.Logger.Error("Kafka has lost records that may not have been read", "group", p.group, "topic", p.topic,
-		"partition", p.at.Partition, "cause", cause, "position", p.at.Offset, "resuming", to)
-	p.losses = []subscribe.Loss{{Partition: p.at.Partition, Cause: cause, From: p.at.Offset, To: to}}
-	p.at.Offset, p.at.LeaderEpoch = to, -1
 }
 
 func (m *member) keepSaving(ctx context.Context) {
@@ -126,7 +99,7 @@ func (m *member) keepSaving(ctx context.Context) {
 		var held []*partition
 		for id, p := range m.held.Range {
 			p := p.(*partition)
-			p.end, held = cmp.Or(ends[id.(int32)], p.end), append(held, p)
+			p.at.LatestEnd, held = cmp.Or(ends[id.(int32)], p.at.LatestEnd), append(held, p)
 		}
 		m.save(ctx, held)
 		m.saving.Unlock()
@@ -173,7 +146,7 @@ func (m *member) save(ctx context.Context, partitions []*partition) {
 	offsets := map[int32]kgo.EpochOffset{}
 	for _, p := range partitions {
 		if p.update() {
-			positions, losses = append(positions, p.at), append(losses, p.losses...)
+			positions, losses = append(positions, p.at.Position), append(losses, p.at.Losses...)
 			offsets[p.at.Partition] = kgo.EpochOffset{Offset: p.at.Offset, Epoch: p.at.LeaderEpoch}
 		}
 	}
@@ -184,7 +157,7 @@ func (m *member) save(ctx context.Context, partitions []*partition) {
 	}
 	for _, p := range partitions {
 		if _, saved := offsets[p.at.Partition]; saved {
-			p.losses = nil
+			p.at.Losses = nil
 		}
 	}
 	if m.positions != nil {
@@ -210,16 +183,6 @@ func (p *partition) update() bool {
 	if r := p.acked.Load(); r != nil {
 		p.at.Offset, p.at.LeaderEpoch = r.Offset+1, r.LeaderEpoch
 	}
-	for _, end := range []sample{p.goal, p.end} {
-		if p.at.Offset >= end.offset {
-			p.readThrough, p.goal = end.at, p.end
-		}
-	}
-	through := p.readThrough
-	if r := p.awaited.Load(); r != nil && through.IsZero() { // Only for a backlog from before our time do we trust a producer's clock.
-		through = r.Timestamp
-	}
-	p.at.End, p.at.EndAge, p.at.Retention = p.end.offset, time.Since(p.end.at), time.Duration(p.retentionMillis.Load())*time.Millisecond
-	p.at.Behind = max(time.Since(through), p.at.EndAge)
-	return !through.IsZero()
+	p.at.Retention = time.Duration(p.retentionMillis.Load()) * time.Millisecond
+	return p.at.Measure(time.Now(), cmp.Or(p.awaited.Load(), &kgo.Record{}).Timestamp)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/internal/kafkarecord"
 	"github.com/inorder/inorder/internal/retry"
-	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
 )
 
@@ -115,7 +115,7 @@ func (p *Publisher) Send(ctx context.Context, events []publish.Record, report fu
 	c.Context, c.end = context.WithCancel(ctx)
 	c.unreported.Store(int64(len(events)))
 	records, settle := make([]record, len(events)), p.settle
-	enc := encoder{make([]byte, 0, 200*len(events)), make([]kgo.RecordHeader, 0, 8*len(events))}
+	enc := kafkarecord.NewEncoder(len(events))
 	for i, e := range events {
 		r := &records[i]
 		r.call, r.index, r.wire = c, i, kgo.Record{Topic: e.Topic, Timestamp: c.sentAt, Context: r}
@@ -123,7 +123,7 @@ func (p *Publisher) Send(ctx context.Context, events []publish.Record, report fu
 			r.wire.Timestamp = e.Event.CreatedAt
 		}
 		if !p.shed(r, e.Topic) {
-			enc.encode(&r.wire, e.Event, p.config.CloudEvents)
+			enc.Encode(&r.wire, p.config.CloudEvents.event(e.Event))
 			c.client.TryProduce(c, &r.wire, settle)
 		}
 	}
@@ -151,12 +151,7 @@ func (p *Publisher) watch(c *call, records []record) {
 func (p *Publisher) Publish(topic string, messages ...*message.Message) error {
 	fate := make(chan error, 1)
 	for _, msg := range messages {
-		e, err := outbox.FromMessage(msg)
-		if err != nil {
-			e = outbox.Event{ID: msg.UUID, Payload: msg.Payload, Headers: msg.Metadata}
-			e.Aggregate.ID = msg.Metadata[outbox.HeaderAggregateID]
-		}
-		p.Send(context.Background(), []publish.Record{{Topic: topic, Event: &e}}, func(_ int, err error) { fate <- err })
+		p.Send(context.Background(), []publish.Record{{Topic: topic, Event: kafkarecord.EventOf(msg)}}, func(_ int, err error) { fate <- err })
 		if err := <-fate; err != nil {
 			return err
 		}

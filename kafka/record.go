@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"maps"
 	"mime"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,35 +30,6 @@ func SaramaPartitioner(key []byte, partitions int) int {
 	return kgo.SaramaCompatHasher(func(key []byte) uint32 { h := fnv.New32a(); h.Write(key); return h.Sum32() })(key, partitions)
 }
 
-// encoder builds records in memory that they share. When a slice grows, earlier records keep the old one.
-type encoder struct {
-	text    []byte
-	headers []kgo.RecordHeader
-}
-
-// encode fills in r. An event without a version stands for a message that is none.
-func (enc *encoder) encode(r *kgo.Record, e *outbox.Event, cloud CloudEvents) {
-	first := len(enc.headers)
-	if enc.header(outbox.HeaderID, e.ID); e.Version == 0 {
-		maps.All(e.Headers)(enc.header)
-	} else {
-		cloud.event(e).Metadata()(enc.header)
-	}
-	r.Headers = slices.Clip(enc.headers[first:])
-	if r.Value = e.Payload; r.Value == nil {
-		r.Value = []byte{} // Kafka takes a null value for a deletion.
-	}
-	if e.Aggregate.ID != "" {
-		r.Key = []byte(e.Aggregate.ID)
-	}
-}
-
-func (enc *encoder) header(name, value string) bool {
-	enc.text = append(enc.text, value...)
-	enc.headers = append(enc.headers, kgo.RecordHeader{Key: name, Value: slices.Clip(enc.text[len(enc.text)-len(value):])})
-	return true
-}
-
 // CloudEvents makes each event's record a CloudEvent 1.0 in binary mode, by adding headers. The zero value adds none.
 type CloudEvents struct {
 	Source      string // A URI reference that names the producer, such as "/shop/orders".
@@ -77,9 +46,9 @@ func (c CloudEvents) validate() error {
 	return nil
 }
 
-// event returns e with any attributes among its headers.
+// event returns e with any attributes among its headers. A message that is no event gets none.
 func (c CloudEvents) event(e *outbox.Event) *outbox.Event {
-	if c.Source == "" {
+	if c.Source == "" || e.Version == 0 {
 		return e
 	}
 	marked, contentType := *e, c.ContentType

@@ -11,13 +11,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/kafkarecord"
 	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
 )
@@ -110,12 +110,7 @@ func (c cluster) Read(ctx context.Context, topic string, visit func(outbox.Event
 			if record.Offset+1 >= unread[record.Partition].Offset {
 				delete(unread, record.Partition)
 			}
-			msg := message.NewMessage("", record.Value)
-			for _, header := range record.Headers {
-				msg.Metadata[header.Key] = string(header.Value)
-			}
-			msg.UUID = msg.Metadata[outbox.HeaderID]
-			if event, err := outbox.FromMessage(msg); err == nil { // Others may share the topic.
+			if event, err := outbox.FromMessage(kafkarecord.Message(record)); err == nil { // Others may share the topic.
 				visit(event)
 			}
 		}

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/internal/kafkarecord"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
 )
@@ -81,15 +81,7 @@ func (rec *recorder) read(ctx context.Context, cluster *testharness.Cluster, top
 }
 
 func decode(r *kgo.Record) (outbox.Event, error) {
-	msg := message.NewMessage("", r.Value)
-	for _, h := range r.Headers {
-		if h.Key == outbox.HeaderID {
-			msg.UUID = string(h.Value)
-		} else {
-			msg.Metadata.Set(h.Key, string(h.Value))
-		}
-	}
-	event, err := outbox.FromMessage(msg)
+	event, err := outbox.FromMessage(kafkarecord.Message(r))
 	if err == nil && event.Aggregate != (outbox.Aggregate{Type: r.Topic, ID: string(r.Key)}) {
 		err = fmt.Errorf("an event of %s has the key %q", event.Aggregate, r.Key)
 	}

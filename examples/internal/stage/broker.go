@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/inorder/inorder/internal/kafkarecord"
 	"github.com/inorder/inorder/internal/testharness/tether"
 	"github.com/inorder/inorder/outbox"
 )
@@ -21,15 +21,7 @@ import (
 func (s *Stage) ReadTopic(ctx context.Context, topic string) (events []outbox.Event, err error) {
 	var malformed error
 	err = s.Kafka.ReadTopic(ctx, topic, func(record *kgo.Record) {
-		msg := message.NewMessage("", record.Value)
-		for _, header := range record.Headers {
-			if header.Key == outbox.HeaderID {
-				msg.UUID = string(header.Value)
-			} else {
-				msg.Metadata.Set(header.Key, string(header.Value))
-			}
-		}
-		event, err := outbox.FromMessage(msg)
+		event, err := outbox.FromMessage(kafkarecord.Message(record))
 		events, malformed = append(events, event), cmp.Or(malformed, err)
 	})
 	if err := cmp.Or(err, malformed); err != nil {
