@@ -91,7 +91,7 @@ func (m *member) locate(ctx, stay context.Context, gained map[int32]kgo.Offset) 
 
 func (m *member) keepSaving(ctx context.Context) {
 	for round := 0; retry.Sleep(ctx, time.Second); round++ {
-		ends := m.list(ctx, m.admin.ListCommittedOffsets)
+		ends := m.list(ctx, m.admin.ListEndOffsets) // Records behind an open transaction count as unread.
 		if round%5 == 0 && len(ends) > 0 {
 			m.review(ctx, len(ends))
 		}

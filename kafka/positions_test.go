@@ -395,6 +395,22 @@ func TestAbortedRecordsAreNotDeliveredAndThePositionPassesThem(t *testing.T) {
 	db.await(t, "the end", func() bool { return db.stored[0].Offset == 6 && db.stored[0].End == 6 })
 }
 
+func TestRecordsBehindAnOpenTransactionCountAsUnread(t *testing.T) {
+	t.Parallel()
+	cluster, db := testharness.Kafka(t), new(positions)
+	config, topic := configFor(cluster.Brokers()), cluster.Topic(t, 1, nil)
+	messages, _ := db.from(t, config, topic)
+	db.awaitOffset(t, 0)
+	other := clientOf(t, cluster, kgo.TransactionalID(topic))
+	must(t, other.BeginTransaction())
+	must(t, other.ProduceSync(t.Context(), &kgo.Record{Topic: topic}).FirstErr())
+	confirm(t, newPublisher(t, config), records(topic, 1, 1))
+	db.await(t, "it to be behind", func() bool { return db.stored[0].End == 2 && db.stored[0].Behind > db.stored[0].EndAge+time.Second })
+	must(t, other.EndTransaction(t.Context(), kgo.TryAbort))
+	ack(t, messages, 1, 2)
+	db.await(t, "it to catch up", func() bool { return db.stored[0].Offset == 3 && db.stored[0].Behind == db.stored[0].EndAge })
+}
+
 func TestAStuckPartitionHoldsUpNoOtherAndThenLosesNothing(t *testing.T) {
 	t.Parallel()
 	cluster := testharness.Kafka(t)

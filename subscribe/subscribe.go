@@ -74,7 +74,7 @@ type Position struct {
 	Offset      int64
 	LeaderEpoch int32
 
-	// End is the offset after the partition's last committed record, as it was EndAge ago.
+	// End is the offset after the partition's last record, as it was EndAge ago.
 	End    int64
 	EndAge time.Duration
 	// Behind says that every record which reached the partition longer ago than
