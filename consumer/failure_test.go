@@ -94,7 +94,7 @@ func TestHandlerThatIgnoresItsDeadlineNeverCommits(t *testing.T) {
 	config := consumer.Config{Timeout: 2 * time.Second, RetryDelay: time.Hour}
 	in := f.feed(f.consumerOn(pool, config, failing("a1", new(atomic.Bool), func(_ context.Context, tx pgx.Tx) error {
 		g.pass()
-		_, err := tx.Exec(ctx, `COMMIT`)
+		_, err := tx.Exec(ctx, `SELECT 1`)
 		late <- err
 		return nil
 	})))
