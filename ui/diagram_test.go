@@ -38,7 +38,7 @@ func TestDiagramShowsAlternativesRacesRoundsChildrenAndAmendments(t *testing.T) 
 	page := open(t, r.Pool, Config{Schema: r.Schema})
 	step := func(name, state string) string { return fmt.Sprintf("data-step=%q data-state=%q", name, state) }
 	await(t, page, "?saga=a%26b",
-		step("first/room", "refused"), step("second/room", "done"), step("hotel", "done"), `href="?saga=a%26b%2fvisa"`,
+		step("first/room", "refused"), step("second/room", "done"), step("hotel", "done"), `href="?id=a%26b%2fvisa"`,
 		step("manager", "running"), step("pause[3]", "running"), "and 3 more", step("move[1]", "done"), step("mail", ""))
 	await(t, page, "?saga=a%26b%2fvisa", step("room", "done"))
 

@@ -1,6 +1,8 @@
 package ui
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"html/template"
 	"strconv"
@@ -9,22 +11,27 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/shell"
-	"github.com/inorder/inorder/saga"
 )
 
 var formats = template.FuncMap{
-	"text":      text,
-	"about":     about,
-	"count":     func(n any) string { return grouped(fmt.Sprintf("%d", n)) },
-	"seconds":   seconds,
-	"since":     since,
-	"clock":     func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
-	"after":     func(start, t time.Time) string { return "+" + seconds(t.Sub(start).Seconds()) },
-	"statuses":  saga.Statuses,
-	"active":    active,
-	"pasteable": shell.Pasteable,
-	"tone":      func(e saga.Entry) string { return progressAfter(e).Tone },
+	"text":         text,
+	"about":        about,
+	"count":        func(n any) string { return grouped(fmt.Sprintf("%d", n)) },
+	"seconds":      seconds,
+	"since":        since,
+	"clock":        func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
+	"failing":      failing,
+	"reasonTone":   reasonTone,
+	"reason":       spaced[cursor.Reason],
+	"causeTone":    causeTone,
+	"active":       active,
+	"pasteable":    shell.Pasteable,
+	"plural":       plural[int64],
+	"timeOfDay":    func(t time.Time) string { return t.UTC().Format(time.TimeOnly) },
+	"timelineLink": timelineLink,
+	"before":       func(version int64) int64 { return version - 1 },
 }
 
 // about marks an estimate.
@@ -67,11 +74,11 @@ func seconds(s float64) string {
 
 func since(t time.Time) string { return seconds(max(time.Since(t).Round(time.Second).Seconds(), 1)) }
 
-func plural(n int, noun string) string {
+func plural[N int | int64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return fmt.Sprintf("%d %s", n, noun)
+	return grouped(fmt.Sprint(n)) + " " + noun
 }
 
 // maxText is the most bytes shown of one text.
@@ -94,4 +101,13 @@ func text(s string) string {
 		fmt.Fprintf(&b, "… and %s more bytes", number(float64(len(s))))
 	}
 	return b.String()
+}
+
+// payload is text for users' data, which is indented if it is JSON.
+func payload(data []byte) string {
+	var indented bytes.Buffer
+	if len(data) <= maxText && json.Indent(&indented, data, "", "  ") == nil {
+		data = indented.Bytes()
+	}
+	return text(string(data))
 }

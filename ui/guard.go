@@ -32,10 +32,10 @@ func guard(hosts []string, next http.Handler) (http.Handler, error) {
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 		switch host := hostName(r.Host); {
 		case local != nil && local.IP.IsLoopback() && !known[host] && !net.ParseIP(host).IsLoopback():
-			http.Error(w, "This host name is unknown. Use localhost, or list the name in --allow-host or ui.Config.Hosts.", http.StatusForbidden)
+			refuse(w, http.StatusForbidden, "This host name is unknown. Use localhost, or list the name in --allow-host or ui.Config.Hosts.")
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			header.Set("Allow", "GET, HEAD")
-			http.Error(w, "The page is read-only.", http.StatusMethodNotAllowed)
+			refuse(w, http.StatusMethodNotAllowed, "The page is read-only.")
 		default:
 			next.ServeHTTP(w, r)
 		}

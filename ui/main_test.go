@@ -4,6 +4,7 @@ import (
 	"html"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -44,7 +45,11 @@ func await(t testing.TB, page http.Handler, query string, texts ...string) (sour
 		}
 	}()
 	testharness.Eventually(t, "the page", func() bool {
-		source = get(page, query).Body.String()
+		answer := get(page, query)
+		if answer.Code == http.StatusSeeOther {
+			answer = get(page, answer.Header().Get("Location"))
+		}
+		source = answer.Body.String()
 		for _, missing = range texts {
 			if !strings.Contains(html.UnescapeString(source), missing) {
 				return false
@@ -63,4 +68,22 @@ func refute(t *testing.T, source string, texts ...string) {
 			t.Errorf("%q is in:\n%s", text, source)
 		}
 	}
+}
+
+// all returns what the pattern's group matches in a page's source, with entities decoded.
+func all(source, pattern string) (found []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(source, -1) {
+		found = append(found, html.UnescapeString(match[1]))
+	}
+	return found
+}
+
+// link returns the address of the first link whose content begins with the markup.
+func link(t *testing.T, source, markup string) string {
+	t.Helper()
+	links := all(source, `href="([^"]*)"[^>]*>`+regexp.QuoteMeta(markup))
+	if len(links) == 0 {
+		t.Fatalf("there is no link %q in:\n%s", markup, source)
+	}
+	return links[0]
 }

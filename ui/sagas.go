@@ -1,48 +1,60 @@
 package ui
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"net/url"
-	"slices"
 	"strings"
 
-	"github.com/inorder/inorder/admin"
-	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/saga"
 )
 
-const (
-	listedSagas = 50
-	// listedEntries is how much of a history is shown, from its end.
-	listedEntries = 200
-)
+// Sagas are listed by their status, or by these.
+const overdue, blocked = "overdue", "blocked"
 
-func sagaFilter(query url.Values) (saga.Filter, error) {
+func (h *handler) showSagas(ctx context.Context, v *view) error {
+	at := v.Address
+	var choices []string
+	for _, status := range saga.Statuses() {
+		choices = append(choices, string(status))
+	}
+	chosen, err := choose(v, "sagas", "status", append(choices, overdue, blocked), "definition", "prefix", "label")
+	if err != nil {
+		return err
+	}
 	f := saga.Filter{
-		Status:     saga.Status(strings.ToLower(strings.TrimSpace(query.Get("sagas")))),
-		Definition: query.Get("definition"), Prefix: query.Get("prefix"), After: query.Get("after"), Limit: listedSagas,
+		Overdue: chosen == overdue, Blocked: chosen == blocked, After: at.Get("after"), Limit: pageSize,
+		Definition: at.trimmed("definition"), Prefix: at.trimmed("prefix"), Label: at.trimmed("label"),
 	}
-	if f.Status != "" && !slices.Contains(saga.Statuses(), f.Status) {
-		return f, fmt.Errorf("sagas is %.40q; it must be empty or one of %v", f.Status, saga.Statuses())
+	if !f.Overdue && !f.Blocked {
+		f.Status = saga.Status(chosen)
 	}
-	for _, name := range []string{"saga", "definition", "prefix", "after"} {
-		if value := query.Get(name); len(value) > 1024 || !pg.IsText(value) {
-			return f, fmt.Errorf("%s must be text of at most 1024 bytes", name)
-		}
+	if f.Label != "" && !strings.Contains(f.Label, "=") {
+		return fmt.Errorf("the label %.40q is not name=value", f.Label)
 	}
-	return f, nil
+	list := body(ctx, v, &h.sagas, f)
+	if v.Sagas = list.Items; list.More {
+		v.Next = at.next("after", list.last().ID)
+	}
+	return nil
 }
 
-// NextAfter returns the id after which the list goes on, if it may.
-func (v view) NextAfter() string {
-	if sagas := v.List.Value; len(sagas) == listedSagas {
-		return sagas[len(sagas)-1].ID
+func (h *handler) readSagas(ctx context.Context, f saga.Filter) (listing[saga.Info], error) {
+	f.Limit++
+	sagas, err := h.admin.Sagas().List(ctx, f)
+	return allButLast(sagas, f.Limit), err
+}
+
+// failing returns the steps that are stuck or have failed, the stuck ones first.
+func failing(steps []saga.ActiveStep) []saga.ActiveStep {
+	var stuck, retrying []saga.ActiveStep
+	for _, step := range steps {
+		if step.Stuck {
+			stuck = append(stuck, step)
+		} else if step.LastError != "" {
+			retrying = append(retrying, step)
+		}
 	}
-	return ""
+	return append(stuck, retrying...)
 }
 
 // active names the steps that a saga is at.
@@ -59,56 +71,4 @@ func active(steps []saga.ActiveStep) string {
 		names = append(names, fmt.Sprintf("%d more", len(steps)-named))
 	}
 	return strings.Join(names, ", ")
-}
-
-// A story is one saga, in full.
-type story struct {
-	saga.Info
-	Diagram []node
-	History []saga.Entry
-	// Earlier counts the entries that are left out of History.
-	Earlier int
-	// State is empty unless payloads are shown, and Resume unless the saga is stuck.
-	State  string
-	Resume []admin.Advice
-}
-
-// readStory returns nil if there is no such saga.
-func (h *handler) readStory(ctx context.Context, id string) (*story, error) {
-	found, err := h.admin.Sagas().Get(ctx, id)
-	var steps []saga.StepInfo
-	var history []saga.Entry
-	if err == nil {
-		steps, err = h.admin.Sagas().Steps(ctx, id)
-	}
-	if err == nil {
-		history, err = h.admin.Sagas().History(ctx, id)
-	}
-	if errors.Is(err, saga.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	s := &story{Info: found.Info, Diagram: diagram(steps, found.Info, history), State: h.payload(found.State)}
-	s.Earlier = max(len(history)-listedEntries, 0)
-	s.History = slices.Clone(history[s.Earlier:])
-	for i, entry := range s.History {
-		s.History[i].Body = saga.JSON(h.payload([]byte(entry.Body)))
-	}
-	if found.Status == saga.Stuck {
-		s.Resume = h.resume(id)
-	}
-	return s, nil
-}
-
-// payload returns users' data as text, or "" unless the operator asked for it.
-func (h *handler) payload(data []byte) string {
-	if !h.config.ShowPayloads {
-		return ""
-	}
-	var indented bytes.Buffer
-	if len(data) <= maxText && json.Indent(&indented, data, "", "  ") == nil {
-		data = indented.Bytes()
-	}
-	return text(string(data))
 }

@@ -22,22 +22,26 @@ var errBusy = errors.New("too many different pages are open")
 // A reading is the last value that was read, and what has happened since.
 type reading[V any] struct {
 	Value V
-	// At is when the reading of Value began. It is zero if there has been none.
+	freshness
+}
+
+type freshness struct {
+	// At is when the reading of the value began. It is zero if there has been none.
 	At time.Time
 	// Err is that of the last attempt.
 	Err error
 }
 
 // Life is how much longer the value may pass for current.
-func (r reading[V]) Life() time.Duration {
-	if r.Err != nil {
+func (f freshness) Life() time.Duration {
+	if f.Err != nil {
 		return 0
 	}
-	return max(time.Until(r.At.Add(staleAfter)), 0)
+	return max(time.Until(f.At.Add(staleAfter)), 0)
 }
 
 // Current says whether the value may pass for current.
-func (r reading[V]) Current() bool { return r.Life() > 0 }
+func (f freshness) Current() bool { return f.Life() > 0 }
 
 // shared lets any number of requests share readings. It makes one at a time,
 // whatever the key, and none unless it is asked.
@@ -63,7 +67,7 @@ func (s *shared[K, V]) get(ctx context.Context, key K) reading[V] {
 	defer s.mu.Unlock()
 	e := s.entry(key)
 	if e == nil {
-		return reading[V]{Err: errBusy}
+		return reading[V]{freshness: freshness{Err: errBusy}}
 	}
 	if e.done == nil && time.Now().After(e.next) {
 		e.done = make(chan struct{})

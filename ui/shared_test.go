@@ -65,7 +65,7 @@ func TestAnOldHealthyReadingIsNoVerdict(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 			v := view{Summary: s.get(ctx, "")}
-			if got := v.judge(false).Headline; got != want {
+			if got := v.judge().Headline; got != want {
 				t.Errorf("the verdict is %q, want %q", got, want)
 			}
 		}

@@ -1,6 +1,6 @@
 // Package ui serves a read-only page for operators: whether all is well, plots
-// of backlog, rate and lag, who owns which shard, what is stuck and the command
-// that repairs it, and each saga as a diagram with its history.
+// of backlog, rate and lag, what is stuck and the command that repairs it, how
+// each consumer stands, and the timeline of any aggregate or saga.
 //
 // The page has no login. It shows ids and error texts to whoever can reach it,
 // so keep it on loopback or behind your own authentication.
@@ -39,11 +39,14 @@ type handler struct {
 	db     pg.DB
 	admin  *admin.Admin
 
-	trend    trend
-	summary  shared[struct{}, summary]
-	troubles shared[struct{}, []section]
-	lists    shared[saga.Filter, []saga.Info]
-	stories  shared[string, *story]
+	trend     trend
+	summary   shared[struct{}, summary]
+	troubles  shared[struct{}, []section]
+	holds     shared[admin.HoldFilter, listing[item]]
+	parked    shared[admin.ParkedFilter, listing[item]]
+	sagas     shared[saga.Filter, listing[saga.Info]]
+	searches  shared[string, admin.Results]
+	timelines shared[admin.Subject, *timeline]
 }
 
 // New returns the page for the schema in pool. It does no I/O, and needs no closing.
@@ -57,7 +60,8 @@ func New(pool *pgxpool.Pool, config Config) (http.Handler, error) {
 		return nil, fmt.Errorf("ui: %w", err)
 	}
 	h := &handler{config: config, db: pg.DB{Pool: pool, Schema: pg.Schema(config.Schema)}, admin: a}
-	h.summary.read, h.troubles.read, h.lists.read, h.stories.read = h.readSummary, h.readTroubles, a.Sagas().List, h.readStory
+	h.summary.read, h.troubles.read, h.holds.read, h.parked.read = h.readSummary, h.readTroubles, h.readHolds, h.readParked
+	h.sagas.read, h.searches.read, h.timelines.read = h.readSagas, a.Search, h.readTimeline
 	return guard(config.Hosts, h)
 }
 
@@ -70,59 +74,49 @@ var templates = template.Must(template.New("").Funcs(formats).ParseFS(assets, "a
 // the readings before, and the page says how old they are.
 const patience = 700 * time.Millisecond
 
-// view is all that the templates draw. Besides the summary it has one reading.
-type view struct {
-	Schema  string
-	Summary reading[summary]
-	Verdict verdict
-
-	Troubles *reading[[]section]
-	List     *reading[[]saga.Info]
-	Filter   saga.Filter
-	Story    *reading[*story]
-	SagaID   string
-}
-
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	query := r.URL.Query()
-	switch name := query.Get("asset"); name {
+	at, err := parseAddress(r.URL.RawQuery)
+	if err != nil {
+		refuse(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	switch name := at.Get("asset"); name {
 	case "":
 	case "page.css", "page.js", "icon.svg":
 		content, _ := assets.ReadFile("assets/" + name) // It is embedded.
 		http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
 		return
 	default:
-		http.NotFound(w, r)
+		refuse(w, http.StatusNotFound, "the page has no such asset")
 		return
 	}
 
-	v := view{Schema: h.db.Schema.Name(), SagaID: query.Get("saga")}
-	var err error
-	if v.Filter, err = sagaFilter(query); err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
-	v.Summary = h.summary.get(ctx, struct{}{})
-	switch {
-	case v.SagaID != "":
-		v.Story = new(h.stories.get(ctx, v.SagaID))
-		err = v.Story.Err
-	case query.Has("sagas"):
-		v.List = new(h.lists.get(ctx, v.Filter))
-		err = v.List.Err
+	switch v, err := h.read(ctx, at); {
+	case err != nil:
+		refuse(w, http.StatusBadRequest, err.Error())
+	case v.Redirect != "":
+		// http.Redirect would add the path, which may have been stripped of its prefix.
+		w.Header().Set("Location", v.Redirect)
+		w.WriteHeader(http.StatusSeeOther)
 	default:
-		v.Troubles = new(h.troubles.get(ctx, struct{}{}))
-		err = v.Troubles.Err
+		draw(w, http.StatusOK, v.Screen+".html", v)
 	}
-	v.Verdict = v.judge(err != nil)
+}
 
+// refuse answers with a page that says why, and leads back. It reveals nothing of the database.
+func refuse(w http.ResponseWriter, status int, why string) {
+	draw(w, status, "refusal.html", &view{Verdict: verdict{Headline: http.StatusText(status), Detail: why}})
+}
+
+func draw(w http.ResponseWriter, status int, name string, v *view) {
 	var page bytes.Buffer
-	if err := templates.ExecuteTemplate(&page, "page.html", v); err != nil {
+	if err := templates.ExecuteTemplate(&page, name, v); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
 	_, _ = page.WriteTo(w) // The browser has left.
 }

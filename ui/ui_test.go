@@ -3,6 +3,7 @@ package ui
 import (
 	"context"
 	"fmt"
+	"html"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -63,10 +64,13 @@ func TestConsumersAreShownWithTheirTroublesAndNeedNoRelay(t *testing.T) {
 	s := scene.New(t)
 	s.Read("billing")
 	page := open(t, s.Pool, Config{Schema: s.Schema})
-	await(t, page, "", healthy, "only consumes", "<bdi>billing</bdi>", "Passed over: 1,200 of order Viewed")
+	await(t, page, "", healthy, "only consumes", "<bdi>billing</bdi>", ">alive<")
+	refute(t, await(t, page, "?consumers", "<bdi>billing</bdi>", "1 alive", "0 unread", "1,200 of order Viewed"), `class="command"`)
+	s.Park("billing", "late", consumer.Gap)
 	s.FallBehind()
 	run := `"command">inorder --schema=` + s.Schema
-	await(t, page, "", "Not healthy", "7,000 unread", "4 days behind", "stalled for", "missed records", "retention.ms=",
+	await(t, page, "?consumers", "Not healthy", "?parked=gap&consumer=billing", "400 records of order (expired)",
+		"7,000 unread", "4 days behind", "stalled for", "missed records", "retention.ms=",
 		run+" verify --consumer=billing --repair<", run+" consumers ignore --losses billing<")
 }
 
@@ -77,8 +81,8 @@ func TestAFloodOfOneCauseHidesNoOther(t *testing.T) {
 		s.Park("billing", fmt.Sprint("a", i), consumer.Failed)
 	}
 	s.Park("billing", "z", consumer.Gap)
-	source := await(t, open(t, s.Pool, Config{Schema: s.Schema}), "", "<bdi>z</bdi>", "For more:")
-	if got := strings.Count(source, "<li data-key"); got != listedOfEach+1 {
+	source := await(t, open(t, s.Pool, Config{Schema: s.Schema}), "", "<bdi>z</bdi>", `href="?parked">See all`)
+	if got := strings.Count(source, `class="item `); got != listedOfEach+1 {
 		t.Errorf("%d items are listed, want %d", got, listedOfEach+1)
 	}
 }
@@ -92,9 +96,8 @@ func TestDiagramShowsEachStepAndKeepsTheStuckBranchOfMany(t *testing.T) {
 	await(t, page, "?saga="+url.QueryEscape(scene.Markup),
 		step("place", "done"), step("reserve[19]", "undo stuck"), step("review", "skipped"), step("pay", "refused"),
 		step("point of no return", ""), step("ship", ""), "and 14 more", "warehouse Ship", `signal "reviewed"`,
-		"It turned back: pay refused: card declined")
-	await(t, page, "?saga=nobody", "No saga has the id", "?sagas&prefix=nobody")
-	await(t, page, "?sagas&prefix="+url.QueryEscape(scene.Markup[:5]), "whose id begins with", "undo reserve[19]")
+		"Why it turned back: pay refused: card declined")
+	await(t, page, "?sagas&prefix="+url.QueryEscape(scene.Markup[:5]), "undo reserve[19]")
 	await(t, page, "?sagas&prefix=nobody", "There are no such sagas")
 }
 
@@ -107,34 +110,26 @@ func TestSagaShowsItsProblemAndWhoActedButNoBodyUnlessAsked(t *testing.T) {
 		`[{"event": "signalled", "by": "ann", "body": "`+scene.Secret+`"}]`)
 	must(t, err)
 	refute(t, await(t, open(t, s.Pool, Config{Schema: s.Schema}), "?saga=one", "cannot be read", "by ann"), scene.Secret)
-	await(t, open(t, s.Pool, Config{Schema: s.Schema, ShowPayloads: true}), "?saga=one", "<summary>Body</summary>")
+	await(t, open(t, s.Pool, Config{Schema: s.Schema, ShowPayloads: true}), "?saga=one", "ann", "<pre>"+`"`+scene.Secret)
 }
 
 func TestNeverHealthyWhileTheDatabaseIsAwayOrSilent(t *testing.T) {
 	t.Parallel()
 	s := scene.New(t)
 	s.Relay()
-	config := s.Pool.Config()
-	conn := config.ConnConfig
-	proxy := testharness.NewProxy(t, fmt.Sprint(conn.Host, ":", conn.Port))
-	_, err := fmt.Sscanf(proxy.Addr(), "127.0.0.1:%d", &conn.Port)
-	must(t, err)
-	conn.Host, conn.Fallbacks, conn.TLSConfig = "127.0.0.1", nil, nil
-	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(t.Context()), config)
-	must(t, err)
-	t.Cleanup(func() { proxy.Refuse(); proxy.Cut(); pool.Close() })
+	pool, proxy := s.Proxied()
 	page := open(t, pool, Config{Schema: s.Schema})
 
 	await(t, page, "", healthy)
 	proxy.Refuse()
 	proxy.Cut()
-	refute(t, await(t, page, "", "Cannot read the database", `<main class="old">`), healthy)
+	refute(t, await(t, page, "", "Cannot read the database", `class="stack old"`), healthy)
 	refute(t, await(t, page, "?sagas", "Cannot read the database"), healthy, "no such sagas")
 	proxy.Restore()
 	await(t, page, "", healthy)
 	proxy.Hang()
 	proxy.Silence()
-	refute(t, await(t, page, "", "the database</h1>", `<main class="old">`), healthy)
+	refute(t, await(t, page, "", "the database</h1>", `class="stack old"`), healthy)
 }
 
 func TestUnmigratedSchemaIsNamed(t *testing.T) {
@@ -174,7 +169,7 @@ func TestWorksUnderAnyPrefixAndOnlyReads(t *testing.T) {
 			t.Fatalf("%s has only the links %v", path, links)
 		}
 		for _, link := range links {
-			expect(200, "GET", "", path+link[1])
+			expect(200, "GET", "", path+html.UnescapeString(link[1]))
 		}
 	}
 	for host, want := range map[string]int{
@@ -186,8 +181,10 @@ func TestWorksUnderAnyPrefixAndOnlyReads(t *testing.T) {
 	expect(405, "POST", "", "/exact")
 	expect(405, "DELETE", "", "/exact")
 	expect(404, "GET", "", "/exact?asset=page.html")
-	expect(400, "GET", "", "/exact?sagas=sleepy")
-	expect(400, "GET", "", "/exact?saga=%00")
+	s.Append("order-1", "Placed", 0)
+	testharness.Eventually(t, "a search to lead to its timeline", func() bool {
+		return strings.Contains(expect(200, "GET", "", "/stripped/?q=order-1"), "Placed")
+	})
 }
 
 // BenchmarkFirstPage times a page that finds no reading to share, until it is complete.
@@ -222,7 +219,7 @@ func TestCountsOfManySagasAreMarkedAsEstimates(t *testing.T) {
 	}
 	const running = `?sagas=running&definition=many">`
 	add(5)
-	await(t, open(t, s.Pool, Config{Schema: s.Schema}), "", running+"5<")
+	await(t, open(t, s.Pool, Config{Schema: s.Schema}), "", running+"5 running<")
 	add(10_000)
 	await(t, open(t, s.Pool, Config{Schema: s.Schema}), "", running+"≈ ")
 }

@@ -17,17 +17,13 @@ func shows(selector, text string) string {
 	return fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => e.checkVisibility() && e.textContent === %q)`, selector, text)
 }
 
-const (
-	onlyText = `!window.ran && !document.querySelector("body img, body script, pre b")`
-	fits     = `document.documentElement.scrollWidth <= document.documentElement.clientWidth`
-)
+const onlyText = `!window.ran && !document.querySelector("body img, body script, pre b")`
 
-func TestTroubleAppearsLiveAndMarkupStaysText(t *testing.T) {
-	s, b := scene.New(t), startBrowser(t)
+func troubleAppearsLive(t *testing.T, b *tab) {
+	s := scene.New(t)
 	s.Relay()
-	b.do(chromedp.Navigate(serve(t, s, nil)))
+	b.do(chromedp.Navigate(serve(t, s)))
 	b.await(shows("h1", "Healthy"))
-	b.screenshot("healthy")
 
 	s.Append(scene.Markup, "Oversized", 0)
 	s.Park("billing", scene.Markup, consumer.Failed)
@@ -42,43 +38,33 @@ func TestTroubleAppearsLiveAndMarkupStaysText(t *testing.T) {
 	b.await(shows("#consumers bdi", scene.Markup) + " && " + shows("#consumers .tag", "missed records"))
 	b.await(`document.title.startsWith("Not healthy") && document.querySelector(".plots .line").getBBox().height > 0`)
 	b.await(onlyText)
-	b.screenshot("trouble")
 
-	// A selected command and an opened payload outlast updates.
-	b.do(chromedp.Click("#parked summary"), chromedp.Click("#stuck .command"))
-	b.await(`window.readAt = document.querySelector("header small").textContent`)
-	b.await(`window.readAt !== document.querySelector("header small").textContent`)
+	// A selected command, an opened payload and a half-typed search outlast updates.
+	b.do(chromedp.SendKeys("input", "<i>nob"), chromedp.Click("#parked summary"), chromedp.Click("#stuck .command"))
+	b.awaitUpdate()
 	b.await(`getSelection().toString() === document.querySelector("#stuck .command").textContent && document.querySelector("#parked details").open`)
-
-	b.do(chromedp.EmulateViewport(360, 700))
-	b.prefer("dark")
-	b.await(fits + ` && getComputedStyle(document.body).backgroundColor === "rgb(17, 20, 24)" && ` + onlyText)
-	b.screenshot("trouble-narrow")
+	b.await(`document.querySelector("input").value === "<i>nob"`)
 
 	b.do(chromedp.Click("#stuck a"))
-	b.await(shows("#saga bdi", scene.Markup))
+	b.await(shows("#subject bdi", scene.Markup))
 	b.await(shows(`[data-step="reserve[2]"][data-state="undo stuck"] .error`, s.Failure))
-	b.await(shows("#history .error", s.Failure) + " && " + fits + " && " + onlyText)
-	b.screenshot("saga-narrow")
-	b.do(chromedp.EmulateViewport(1150, 700))
-	b.screenshot("saga")
+	b.await(fmt.Sprintf(`document.querySelector("#timeline").textContent.includes(%q) && `, s.Failure) + onlyText)
 
 	b.do(chromedp.Click(`header a[href="?sagas"]`))
 	b.await(shows("#list bdi", scene.Markup) + " && " + onlyText)
-	b.screenshot("sagas")
-	b.do(chromedp.SendKeys("input", "<i>nobody"), chromedp.Click("button"))
-	b.await(shows("main bdi", "<i>nobody"))
+	b.do(chromedp.SendKeys("input", "<i>nobody\r"))
+	b.await(shows("#matches bdi", "<i>nobody"))
 
 	for len(b.complaints) > 0 {
 		t.Errorf("the console shows: %s", <-b.complaints)
 	}
 }
 
-func TestNotHealthyWhileTheServerIsAway(t *testing.T) {
-	s, b := scene.New(t), startBrowser(t)
+func notHealthyWhileTheServerIsAway(t *testing.T, b *tab) {
+	s := scene.New(t)
 	s.Relay()
 	var outage atomic.Pointer[http.HandlerFunc]
-	b.do(chromedp.Navigate(serve(t, s, func(page http.Handler) http.Handler {
+	b.do(chromedp.Navigate(serveFrom(t, s.Pool, s.Schema, func(page http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if instead := outage.Load(); instead != nil {
 				(*instead)(w, r)
@@ -87,7 +73,7 @@ func TestNotHealthyWhileTheServerIsAway(t *testing.T) {
 			}
 		})
 	})))
-	for name, instead := range map[string]http.HandlerFunc{
+	for _, instead := range map[string]http.HandlerFunc{
 		"gone":   func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 		"silent": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 		"login":  func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html><h1>Sign in</h1>") },
@@ -95,7 +81,6 @@ func TestNotHealthyWhileTheServerIsAway(t *testing.T) {
 		b.await(shows("h1", "Healthy") + " && !" + shows("h1", "Out of date"))
 		outage.Store(&instead)
 		b.await(shows("h1", "Out of date") + " && !" + shows("h1", "Healthy") + ` && !document.title.includes("Healthy")`)
-		b.screenshot("server-" + name)
 		outage.Store(nil)
 	}
 }

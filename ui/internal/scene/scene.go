@@ -12,9 +12,11 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
 	"github.com/inorder/inorder/relay"
@@ -40,8 +42,24 @@ type Scene struct {
 }
 
 // New returns an empty scene, with no relay.
-func New(t testing.TB) *Scene {
-	return &Scene{DB: inordertest.NewDB(t), Failure: "no good: " + Markup, t: t}
+func New(t testing.TB) *Scene { return on(t, inordertest.NewDB(t)) }
+
+func on(t testing.TB, db *inordertest.DB) *Scene {
+	return &Scene{DB: db, Failure: "no good: " + Markup, t: t}
+}
+
+// Proxied returns a pool that reaches the scene's database through a proxy.
+func (s *Scene) Proxied() (*pgxpool.Pool, *testharness.Proxy) {
+	config := s.Pool.Config()
+	conn := config.ConnConfig
+	proxy := testharness.NewProxy(s.t, fmt.Sprint(conn.Host, ":", conn.Port))
+	_, err := fmt.Sscanf(proxy.Addr(), "127.0.0.1:%d", &conn.Port)
+	s.must(err)
+	conn.Host, conn.Fallbacks, conn.TLSConfig = "127.0.0.1", nil, nil
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(s.t.Context()), config)
+	s.must(err)
+	s.t.Cleanup(func() { proxy.Refuse(); proxy.Cut(); pool.Close() })
+	return pool, proxy
 }
 
 func (s *Scene) must(err error) {
@@ -61,14 +79,14 @@ func (s *Scene) keep(run func(context.Context) error) {
 	s.t.Cleanup(running.Wait)
 }
 
-// broker takes all events but those of the type Oversized.
+// broker takes all events but those of the type Oversized, and the commands to an airline.
 type broker struct{ refusal string }
 
 func (broker) Close() error { return nil }
 
-func (b broker) Publish(_ string, messages ...*message.Message) error {
+func (b broker) Publish(topic string, messages ...*message.Message) error {
 	for _, msg := range messages {
-		if msg.Metadata.Get("event_type") == "Oversized" {
+		if msg.Metadata.Get("event_type") == "Oversized" || topic == "airline.commands" {
 			return fmt.Errorf("%w: %s", publish.ErrRefused, b.refusal)
 		}
 	}

@@ -4,6 +4,9 @@ import (
 	"html"
 	"strings"
 	"testing"
+
+	"github.com/inorder/inorder/admin"
+	"github.com/inorder/inorder/internal/shell"
 )
 
 func TestCommandsSurviveAnyID(t *testing.T) {
@@ -13,7 +16,7 @@ func TestCommandsSurviveAnyID(t *testing.T) {
 		"a\r\n\x1b\u202eb": `'a'$'\x0d'''$'\x0a'''$'\x1b'''$'\xe2\x80\xae''b'`,
 	} {
 		var page strings.Builder
-		must(t, templates.ExecuteTemplate(&page, "advice", new(handler).resume(id)))
+		must(t, templates.ExecuteTemplate(&page, "advice", []admin.Advice{{Command: shell.Command("", "sagas", "resume", id)}}))
 		if got := html.UnescapeString(page.String()); !strings.Contains(got, `"command">inorder sagas resume `+want+"</code>") {
 			t.Errorf("%q is offered as %s, want %s", id, got, want)
 		}
