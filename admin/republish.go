@@ -74,8 +74,7 @@ func (a *Admin) Republish(ctx context.Context, sender publish.Sender, r Republic
 	}
 	sendSelected := func() error {
 		return db.WalkPublished(ctx, store.Selection(r.Selection), !r.DryRun, func(rows []*store.Row) error {
-			queues := queuesOf(rows)
-			for wave := nextWave(&queues, policy); len(wave) > 0; wave = nextWave(&queues, policy) {
+			for _, wave := range wavesOf(rows, policy) {
 				if !r.DryRun {
 					if err := sendAll(ctx, sender, wave); err != nil {
 						return err
@@ -141,31 +140,16 @@ func (a *Admin) countSwept(ctx context.Context, s Selection, result *Republished
 	return nil
 }
 
-// queuesOf returns what is published for the rows, as a queue for each aggregate.
-func queuesOf(rows []*store.Row) (queues [][]*outbox.Event) {
-	places := map[outbox.Aggregate]int{}
+// wavesOf returns what is published for the rows. An aggregate's nth event is in the nth wave.
+func wavesOf(rows []*store.Row, policy Policy) (waves [][]publish.Record) {
+	earlier := map[outbox.Aggregate]int{}
 	for _, row := range rows {
-		place, met := places[row.Aggregate]
-		if !met {
-			place = len(queues)
-			places[row.Aggregate], queues = place, append(queues, nil)
+		event, n := row.Outgoing(), earlier[row.Aggregate]
+		if earlier[row.Aggregate]++; n == len(waves) {
+			waves = append(waves, nil)
 		}
-		queues[place] = append(queues[place], row.Outgoing())
+		event.Outbox = policy.Outbox
+		waves[n] = append(waves[n], publish.Record{Topic: policy.Topics.Topic(event.Aggregate.Type), Event: event})
 	}
-	return queues
-}
-
-// nextWave takes the first event of each queue, and drops the queues that are empty.
-func nextWave(queues *[][]*outbox.Event, policy Policy) []publish.Record {
-	var wave []publish.Record
-	rest := (*queues)[:0]
-	for _, queue := range *queues {
-		if len(queue) > 0 {
-			queue[0].Outbox = policy.Outbox
-			wave = append(wave, publish.Record{Topic: policy.Topics.Topic(queue[0].Aggregate.Type), Event: queue[0]})
-			rest = append(rest, queue[1:])
-		}
-	}
-	*queues = rest
-	return wave
+	return waves
 }

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/setting"
 	"github.com/inorder/inorder/internal/store"
-	"github.com/inorder/inorder/outbox"
 )
 
 // Verification says what [Admin.Verify] compares.
@@ -152,10 +150,6 @@ func (v *verifier) reading(topic string) (Reading, bool) {
 	return Reading{}, false
 }
 
-func compareAggregates(a, b outbox.Aggregate) int {
-	return cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.ID, b.ID))
-}
-
 // compare merges the two tables of cursors, and looks closer wherever they do not agree.
 func (v *verifier) compare(ctx context.Context) error {
 	producer, err := store.Freeze(ctx, v.Producer.db)
@@ -181,7 +175,7 @@ func (v *verifier) compare(ctx context.Context) error {
 	hasP, errP := nextPublished()
 	hasC, errC := nextConsumed()
 	for errP == nil && errC == nil && (hasP || hasC) {
-		takeP := hasP && (!hasC || compareAggregates(p.Aggregate, c.Aggregate) <= 0)
+		takeP := hasP && (!hasC || p.Compare(c.Aggregate) <= 0)
 		takeC := hasC && (!takeP || p.Aggregate == c.Aggregate)
 		if takeC && c.Outbox != "" && c.Outbox != v.policy.Outbox {
 			v.shared[v.policy.Topics.Topic(c.Type)] = true

@@ -130,11 +130,7 @@ func pageSize(limit int) (int, error) {
 // Counts returns a count for each consumer that holds anything, by name. It
 // reads every parked row, though no payload.
 func (o Operator) Counts(ctx context.Context) (counts []Count, err error) {
-	err = o.read(ctx, store.CountUnapplied().Each(func(rows pgx.Rows) error {
-		count, err := pgx.RowToStructByName[Count](rows)
-		counts = append(counts, count)
-		return err
-	}))
+	err = o.read(ctx, pg.Collect(&counts, pgx.RowToStructByName, store.CountUnapplied()))
 	return counts, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/wake"
 )
 
 // pollEvery is how often a replica looks for parked events that were left to it by another replica or by an operator.
@@ -78,12 +79,7 @@ func (s *subscription) retryParked() {
 	}
 }
 
-func (s *subscription) wakeRetries() {
-	select {
-	case s.retryDue <- struct{}{}:
-	default:
-	}
-}
+func (s *subscription) wakeRetries() { wake.Signal(s.retryDue) }
 
 // followUp arranges what settled deliveries leave to do.
 func (s *subscription) followUp(batch []*delivery) {

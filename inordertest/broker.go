@@ -9,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -92,7 +93,7 @@ func (b *Broker) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 			case deliver(ctx, out, messages[next]):
 				next++
 			default:
-				sleep(ctx, redeliveryPause)
+				retry.Sleep(ctx, redeliveryPause)
 			}
 		}
 	}), nil
@@ -147,11 +148,4 @@ func deliver(ctx context.Context, out chan<- *message.Message, msg *message.Mess
 	case <-ctx.Done():
 	}
 	return false
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -95,7 +96,7 @@ func (p *faultyPublisher) Publish(topic string, messages ...*message.Message) er
 
 func (p *faultyPublisher) publish(topic string, msg *message.Message) error {
 	fate := p.dice.roll(msg)
-	sleep(msg.Context(), fate.delay)
+	retry.Sleep(msg.Context(), fate.delay)
 	// Nobody waits for a stray copy, so its error goes nowhere.
 	spare := msg.Copy()
 	stray := func() { _ = p.Publisher.Publish(topic, spare) }

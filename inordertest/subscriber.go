@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/inorder/inorder/internal/retry"
 )
 
 // Subscriber wraps a subscriber with these faults. While the subscription lasts, each message comes until it is acked.
@@ -101,6 +103,6 @@ func (s *shuffler) release(ctx context.Context) {
 }
 
 func (s *shuffler) attempt(ctx context.Context, msg *message.Message, fate fate) (done bool) {
-	sleep(ctx, fate.delay)
+	retry.Sleep(ctx, fate.delay)
 	return !fate.fail && deliver(ctx, s.out, msg) && !fate.loseAck
 }

@@ -9,15 +9,9 @@ import (
 	"github.com/inorder/inorder/internal/wake"
 )
 
-// signal is a wake-up call that never blocks and is never lost.
 type signal chan struct{}
 
-func (s signal) notify() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
+func (s signal) notify() { wake.Signal(s) }
 
 // Wake makes the relay look for new events now. Call it after a commit to
 // spare an idle relay in the same process its pause. It never blocks.

@@ -12,20 +12,27 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 )
 
 // Find returns an error for each suspect handler of the consumers, or of all if
 // consumers is nil. It knows of the given types, and of those that each consumer has met.
 func Find(ctx context.Context, db store.Runner, consumers []string, published []store.EventType) (suspects, err error) {
-	var uses map[string]store.TypeUses
-	if err := db.Run(ctx, store.ReadTypeUses(&uses)); err != nil {
+	var types []consumerType
+	if err := db.Run(ctx, pg.Collect(&types, pgx.RowToStructByPos, store.ListConsumerTypes())); err != nil {
 		return nil, err
 	}
+	byConsumer := map[string][]consumerType{}
+	for _, t := range types {
+		byConsumer[t.Consumer] = append(byConsumer[t.Consumer], t)
+	}
 	var lines []string
-	for consumer, use := range uses {
+	for consumer, types := range byConsumer {
 		if consumers == nil || slices.Contains(consumers, consumer) {
-			lines = append(lines, find(consumer, use, slices.Concat(published, use.Met))...)
+			lines = append(lines, find(consumer, types, slices.Clone(published))...)
 		}
 	}
 	if len(lines) == 0 {
@@ -35,12 +42,32 @@ func Find(ctx context.Context, db store.Runner, consumers []string, published []
 	return errors.New(strings.Join(slices.Compact(lines), "\n")), nil
 }
 
-func find(consumer string, use store.TypeUses, existing []store.EventType) (lines []string) {
+// consumerType is a row of [store.ListConsumerTypes].
+type consumerType struct {
+	Consumer string
+	store.EventType
+	State     string
+	Passed    int64
+	Met, Gone bool
+}
+
+func find(consumer string, types []consumerType, existing []store.EventType) (lines []string) {
+	var handlers, declared []store.EventType
+	for _, t := range types {
+		if t.State == "handled" {
+			handlers = append(handlers, t.EventType)
+		}
+		if t.State != "passed" {
+			declared = append(declared, t.EventType)
+		}
+		if t.Met {
+			existing = append(existing, t.EventType)
+		}
+	}
 	has := func(types []store.EventType, aggregate string) bool {
 		return slices.ContainsFunc(types, func(t store.EventType) bool { return t.Aggregate == aggregate })
 	}
-	declared := slices.Concat(use.Handled, use.Ignored)
-	for _, handled := range use.Handled {
+	for _, handled := range handlers {
 		for _, other := range existing {
 			whole := store.EventType{Aggregate: other.Aggregate}
 			switch {

@@ -50,6 +50,15 @@ func (s Statement) Into(dest ...any) Statement {
 	return s.Each(func(rows pgx.Rows) error { return rows.Scan(dest...) })
 }
 
+// Collect returns the statement with its rows appended to list.
+func Collect[T any](list *[]T, scan pgx.RowToFunc[T], s Statement) Statement {
+	return s.Each(func(rows pgx.Rows) error {
+		item, err := scan(rows)
+		*list = append(*list, item)
+		return err
+	})
+}
+
 // Run runs the statements as one READ COMMITTED transaction with pinned plans,
 // in one round trip.
 func (db DB) Run(ctx context.Context, statements ...Statement) error {

@@ -13,14 +13,10 @@ type Reading struct{ Consumer, AggregateType string }
 
 // Readings returns those of the given aggregate types. Consumers of schema 4 left only their cursors to tell by.
 func Readings(ctx context.Context, db Runner, aggregateTypes ...string) (readings []Reading, err error) {
-	err = db.Run(ctx, pg.Exec(`
+	err = db.Run(ctx, pg.Collect(&readings, pgx.RowToStructByPos, pg.Exec(`
 		SELECT name, type FROM inorder.consumers, unnest($1::text[]) type, LATERAL (
 			SELECT FROM inorder.consumer_types WHERE (consumer, aggregate_type, state) = (name, type, 'handled')
 			UNION ALL SELECT FROM inorder.consumer_cursors WHERE (consumer, aggregate_type) = (name, type) LIMIT 1) read
-		ORDER BY 1, 2`, aggregateTypes).Each(func(rows pgx.Rows) error {
-		reading, err := pgx.RowToStructByPos[Reading](rows)
-		readings = append(readings, reading)
-		return err
-	}))
+		ORDER BY 1, 2`, aggregateTypes)))
 	return readings, err
 }

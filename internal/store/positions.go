@@ -33,13 +33,8 @@ const positionsSQL = `
 	WHERE shard = ANY ($1::smallint[]) ORDER BY shard`
 
 // Positions returns the shards' positions.
-func (s *Store) Positions(ctx context.Context, shards []Shard) ([]Position, error) {
-	var positions []Position
-	err := s.Run(ctx, pg.Exec(positionsSQL, shards).Each(func(rows pgx.Rows) error {
-		position, err := pgx.RowToStructByPos[Position](rows)
-		positions = append(positions, position)
-		return err
-	}))
+func (s *Store) Positions(ctx context.Context, shards []Shard) (positions []Position, err error) {
+	err = s.Run(ctx, pg.Collect(&positions, pgx.RowToStructByPos, pg.Exec(positionsSQL, shards)))
 	return positions, err
 }
 

@@ -60,13 +60,7 @@ func inEachIndex(query func(idIndex) string) string {
 }
 
 // add gathers the rows of a statement that selects type, id and label.
-func (f *Finds) add(s pg.Statement) pg.Statement {
-	return s.Each(func(rows pgx.Rows) error {
-		found, err := pgx.RowToStructByPos[Found](rows)
-		f.Rows = append(f.Rows, found)
-		return err
-	})
-}
+func (f *Finds) add(s pg.Statement) pg.Statement { return pg.Collect(&f.Rows, pgx.RowToStructByPos, s) }
 
 // WithID finds all that has one of the ids.
 func (f *Finds) WithID(ids []string) pg.Statement {

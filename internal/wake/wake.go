@@ -51,13 +51,14 @@ func (c *Call) Repeat(made int64) {
 
 func (c *Call) everywhere() {
 	c.Here()
-	signal(c.unsent)
+	Signal(c.unsent)
 }
 
 // Here wakes only the worker of this process.
-func (c *Call) Here() { signal(c.Woken) }
+func (c *Call) Here() { Signal(c.Woken) }
 
-func signal(c chan<- struct{}) {
+// Signal wakes the receiver of a channel that has room for one. It never blocks, and is never lost.
+func Signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:

@@ -23,6 +23,7 @@ import (
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/usertx"
+	"github.com/inorder/inorder/internal/wake"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga/internal/flow"
 )
@@ -120,14 +121,14 @@ func (e *Engine) Run(stop context.Context) error {
 	e.since.Store(new(time.Now()))
 
 	var running sync.WaitGroup
-	w := &worker{Engine: e, stop: stop, wake: make(chan struct{}, 1), dispatch: func(c call) {
+	w := &worker{Engine: e, stop: stop, idle: make(chan struct{}, 1), dispatch: func(c call) {
 		running.Go(func() { e.call(work, c) })
 	}}
 	for range e.Workers {
 		running.Go(func() { w.serve(work) })
 	}
 	running.Go(func() { e.maintain(stop) })
-	e.poll(stop, w.wake)
+	e.poll(stop, w.idle)
 
 	e.since.Store(nil)
 	running.Wait()
@@ -136,9 +137,9 @@ func (e *Engine) Run(stop context.Context) error {
 
 // poll wakes a worker often just after a notification, since that comes before its
 // sender commits, and ever less often after that.
-func (e *Engine) poll(ctx context.Context, wake chan<- struct{}) {
+func (e *Engine) poll(ctx context.Context, idle chan<- struct{}) {
 	for quiet := 1; ; quiet++ {
-		notify(wake)
+		wake.Signal(idle)
 		select {
 		case <-ctx.Done():
 			return

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -118,7 +117,7 @@ func (e *Engine) register(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	retention := cmp.Or(map[time.Duration]string{0: "undecided", store.Forever: "forever"}[policy.SagaRetention], policy.SagaRetention.String())
+	retention := store.RetentionText(policy.SagaRetention)
 	e.Logger.InfoContext(ctx, "saga engine started", "definitions", names, "workers", e.Pool.Size(), "reply_topic", e.ReplyTopic, "retention", retention)
 	return e.reportAlive(ctx)
 }

@@ -42,13 +42,6 @@ func (n *Notifier) reportEnd(id string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, watcher := range n.watchers[id] {
-		notify(watcher)
-	}
-}
-
-func notify(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		wake.Signal(watcher)
 	}
 }

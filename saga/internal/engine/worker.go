@@ -14,6 +14,7 @@ import (
 	"github.com/inorder/inorder/internal/retry"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/usertx"
+	"github.com/inorder/inorder/internal/wake"
 )
 
 // worker takes sagas that are due from turn to turn.
@@ -21,8 +22,8 @@ type worker struct {
 	*Engine
 	// stop ends when no further turn should begin.
 	stop context.Context
-	// wake calls an idle worker. One that finds a saga calls the next, so an idle engine polls once, not once a worker.
-	wake chan struct{}
+	// idle calls a worker that has no saga. One that finds a saga calls the next, so an idle engine polls once, not once a worker.
+	idle chan struct{}
 	// dispatch starts a call whose turn has committed.
 	dispatch func(call)
 }
@@ -76,7 +77,7 @@ func (w *worker) serve(ctx context.Context) {
 			failures = 0
 			select {
 			case <-w.stop.Done():
-			case <-w.wake:
+			case <-w.idle:
 			}
 		}
 	}
@@ -103,7 +104,7 @@ func (w *worker) turns(ctx, stop context.Context, tx *usertx.Tx, r *row) (found,
 		}
 		if found = true; r.searched {
 			w.lastDue[plan].Store(r.Due.UnixMicro())
-			notify(w.wake)
+			wake.Signal(w.idle)
 		}
 		t := &turn{worker: w, tx: tx, row: r, plan: plan}
 		if tx, r, err = t.take(ctx); err != nil {
