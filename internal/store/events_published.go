@@ -53,7 +53,7 @@ func (s *Store) ReadRuns(ctx context.Context, runs []Run, use func([]*Row) error
 
 func (s *Store) readRuns(ctx context.Context, sql string, runs []Run, use func([]*Row) error) error {
 	for len(runs) > 0 {
-		asked := runs[:min(len(runs), LookupsAtOnce)]
+		asked := runs[:min(len(runs), lookupsAtOnce)]
 		page, err := s.readPage(ctx, sql,
 			column(asked, func(r *Run) string { return r.Type }), column(asked, func(r *Run) string { return r.ID }),
 			column(asked, func(r *Run) int64 { return r.From }), column(asked, func(r *Run) int64 { return r.Through }))
@@ -80,8 +80,8 @@ func (s *Store) readRuns(ctx context.Context, sql string, runs []Run, use func([
 	return nil
 }
 
-// LookupsAtOnce keeps a statement short that looks aggregates up among the cold events.
-const LookupsAtOnce = 256
+// lookupsAtOnce keeps a statement short that looks aggregates up among the cold events.
+const lookupsAtOnce = 256
 
 // WalkPublished passes the selected events on in pages, each aggregate's in version
 // order and with their PreviousID. Unless contents is set, payloads and headers may be missing.
@@ -134,7 +134,7 @@ var hotRunsSQL = `
 	WITH page AS MATERIALIZED (
 		SELECT hash, aggregate_type, aggregate_id, version FROM inorder.events
 		WHERE (hash, aggregate_type, aggregate_id, version) > ($1::integer, $2::text, $3::text, $4::bigint)
-		ORDER BY hash, aggregate_type, aggregate_id, version LIMIT ` + strconv.Itoa(LookupsAtOnce) + `
+		ORDER BY hash, aggregate_type, aggregate_id, version LIMIT ` + strconv.Itoa(lookupsAtOnce) + `
 	), run AS (
 		SELECT aggregate_type, aggregate_id, min(version) AS first, max(version) AS last FROM page t
 		WHERE version < ` + nextVersionOf("t") + ` GROUP BY 1, 2

@@ -12,24 +12,24 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-// ParkedEventColumns are the event in the parked row p, as [ScanParkedEvent] reads them.
-const ParkedEventColumns = `p.aggregate_type, p.aggregate_id, p.version, p.id, p.event_type,
+// parkedEventColumns are the event in the parked row p, as [scanParkedEvent] reads them.
+const parkedEventColumns = `p.aggregate_type, p.aggregate_id, p.version, p.id, p.event_type,
 	p.created_at, p.previous_id, p.outbox, p.headers, p.payload`
 
-// InStream picks the rows of consumer $1 for the aggregate of type $2 and id $3.
-const InStream = `consumer = $1::text AND aggregate_type = $2::text AND aggregate_id = $3::text`
+// ofAggregateSQL picks the rows of consumer $1 for the aggregate of type $2 and id $3.
+const ofAggregateSQL = `consumer = $1::text AND aggregate_type = $2::text AND aggregate_id = $3::text`
 
-// ScanParkedEvent scans [ParkedEventColumns] into e, and the columns after them into more.
-func ScanParkedEvent(row pgx.Row, e *outbox.Event, more ...any) error {
+// scanParkedEvent scans [parkedEventColumns] into e, and the columns after them into more.
+func scanParkedEvent(row pgx.Row, e *outbox.Event, more ...any) error {
 	var headers [][]byte
 	err := row.Scan(append([]any{&e.Aggregate.Type, &e.Aggregate.ID, &e.Version, &e.ID, &e.Type,
 		&e.CreatedAt, &e.PreviousID, &e.Outbox, &headers, &e.Payload}, more...)...)
-	e.Headers, e.CreatedAt = HeaderMap(headers), e.CreatedAt.UTC()
+	e.Headers, e.CreatedAt = headerMap(headers), e.CreatedAt.UTC()
 	return err
 }
 
-// HeaderList returns headers as they are stored: names and values in turn, sorted by name.
-func HeaderList(headers map[string]string) [][]byte {
+// headerList returns headers as they are stored: names and values in turn, sorted by name.
+func headerList(headers map[string]string) [][]byte {
 	list := make([][]byte, 0, 2*len(headers))
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		list = append(list, []byte(name), []byte(headers[name]))
@@ -37,8 +37,8 @@ func HeaderList(headers map[string]string) [][]byte {
 	return list
 }
 
-// HeaderMap undoes [HeaderList].
-func HeaderMap(list [][]byte) map[string]string {
+// headerMap undoes [headerList].
+func headerMap(list [][]byte) map[string]string {
 	if len(list) == 0 {
 		return nil
 	}
@@ -81,7 +81,7 @@ const (
 func (p *Parkable) args(consumer string, more ...any) []any {
 	e := &p.Event
 	return append([]any{
-		consumer, e.Aggregate.Type, e.Aggregate.ID, e.Version, e.ID, e.Type, e.CreatedAt, e.PreviousID, e.Outbox, HeaderList(e.Headers), e.Payload, p.Topic,
+		consumer, e.Aggregate.Type, e.Aggregate.ID, e.Version, e.ID, e.Type, e.CreatedAt, e.PreviousID, e.Outbox, headerList(e.Headers), e.Payload, p.Topic,
 	}, more...)
 }
 
@@ -102,11 +102,11 @@ func Shelve(consumer string, p *Parkable, shelved *bool) pg.Statement {
 	// ON CONFLICT alone would wait for a retry that has deleted its own row.
 	return pg.Exec(`
 		WITH failing AS (
-			SELECT FROM inorder.parked WHERE `+InStream+` AND cause = 'failed'
-				AND version = (SELECT next_version FROM inorder.consumer_cursors WHERE `+InStream+`) LIMIT 1
+			SELECT FROM inorder.parked WHERE `+ofAggregateSQL+` AND cause = 'failed'
+				AND version = (SELECT next_version FROM inorder.consumer_cursors WHERE `+ofAggregateSQL+`) LIMIT 1
 		), stored AS (`+insertParkedSQL+`
 			SELECT `+parkableSQL+`, 'gap', 0, '', clock_timestamp() + interval '1 second', true FROM failing
-			WHERE NOT EXISTS (SELECT FROM inorder.parked WHERE `+InStream+` AND version = $4::bigint AND id = $5::text)
+			WHERE NOT EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+` AND version = $4::bigint AND id = $5::text)
 			ON CONFLICT DO NOTHING)
 		SELECT EXISTS (SELECT FROM failing)`, p.args(consumer)...).Into(shelved)
 }

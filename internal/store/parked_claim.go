@@ -18,11 +18,11 @@ func claim(chosen string, claimed *[]Parkable, consumer, second, third string, l
 	return pg.Exec(chosen+`
 		UPDATE inorder.parked p SET next_try = now() + $5::bigint * interval '1 ms'
 		WHERE p.ctid = ANY (ARRAY(SELECT ctid FROM chosen))
-		RETURNING `+ParkedEventColumns+`, p.topic`,
+		RETURNING `+parkedEventColumns+`, p.topic`,
 		append([]any{consumer, second, third, limit, ClaimLease.Milliseconds()}, more...)...,
 	).Each(func(rows pgx.Rows) error {
 		var p Parkable
-		err := ScanParkedEvent(rows, &p.Event, &p.Topic)
+		err := scanParkedEvent(rows, &p.Event, &p.Topic)
 		*claimed = append(*claimed, p)
 		return err
 	})
@@ -65,10 +65,10 @@ func ClaimPage(consumer, topic string, unhandled []EventType, limit, maxBytes in
 func ClaimRun(consumer string, a outbox.Aggregate, limit, maxBytes int, claimed *[]Parkable) pg.Statement {
 	return claim(`
 		WITH head AS (
-			SELECT next_version FROM inorder.consumer_cursors WHERE `+InStream+`
+			SELECT next_version FROM inorder.consumer_cursors WHERE `+ofAggregateSQL+`
 		), run AS (
 			SELECT ctid, version, octet_length(payload) AS size FROM inorder.parked
-			WHERE `+InStream+` AND cause NOT IN ('fork', 'conflict')
+			WHERE `+ofAggregateSQL+` AND cause NOT IN ('fork', 'conflict')
 				AND version >= (SELECT next_version FROM head) AND version < (SELECT next_version FROM head) + $4::bigint
 			ORDER BY version LIMIT $4::bigint FOR UPDATE SKIP LOCKED
 		), chosen AS (

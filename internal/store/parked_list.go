@@ -29,12 +29,12 @@ type ListedEvent struct {
 const expectedSQL = `coalesce((SELECT c.next_version FROM inorder.consumer_cursors c
 	WHERE c.consumer = p.consumer AND c.aggregate_type = p.aggregate_type AND c.aggregate_id = p.aggregate_id), 1)`
 
-const listedColumns = ParkedEventColumns + `, p.consumer, p.topic, p.cause, p.attempts, p.last_error, p.since, p.next_try, ` + expectedSQL
+const listedColumns = parkedEventColumns + `, p.consumer, p.topic, p.cause, p.attempts, p.last_error, p.since, p.next_try, ` + expectedSQL
 
 func eachListed(use func(ListedEvent)) func(pgx.Rows) error {
 	return func(rows pgx.Rows) error {
 		var p ListedEvent
-		err := ScanParkedEvent(rows, &p.Event, &p.Consumer, &p.Topic, &p.Cause, &p.Attempts, &p.LastError, &p.Since,
+		err := scanParkedEvent(rows, &p.Event, &p.Consumer, &p.Topic, &p.Cause, &p.Attempts, &p.LastError, &p.Since,
 			(*zeronull.Timestamptz)(&p.NextTry), &p.Expected)
 		use(p)
 		return err
@@ -51,7 +51,7 @@ func ParkedPage(consumer string, a outbox.Aggregate, cause cursor.Cause, after L
 	switch {
 	case a != outbox.Aggregate{}:
 		e.Aggregate = a
-		where = InStream + ` AND (version, id) > ($4::bigint, $5::text)`
+		where = ofAggregateSQL + ` AND (version, id) > ($4::bigint, $5::text)`
 	case consumer != "":
 		where = `consumer = $1::text AND (aggregate_type, aggregate_id, version, id) > ($2::text, $3::text, $4::bigint, $5::text)`
 	}

@@ -18,19 +18,19 @@ func (r Repair) statement(sql string, more ...any) pg.Statement {
 
 // Lock waits for any handler of the aggregate. Later statements see what it left.
 func (r Repair) Lock() pg.Statement {
-	return r.statement(`SELECT FROM inorder.consumer_cursors WHERE ` + InStream + ` FOR UPDATE`)
+	return r.statement(`SELECT FROM inorder.consumer_cursors WHERE ` + ofAggregateSQL + ` FOR UPDATE`)
 }
 
 // Wake makes the events at the cursor due at once.
 func (r Repair) Wake() pg.Statement {
 	return r.statement(`
 		SELECT inorder.move_consumer(consumer, aggregate_type, aggregate_id, next_version, next_version, last_id, latest_at, '{}', '{}', '0')
-		FROM inorder.consumer_cursors WHERE ` + InStream)
+		FROM inorder.consumer_cursors WHERE ` + ofAggregateSQL)
 }
 
 // Retry ends the back-off of failed events, and counts them. The zero aggregate stands for all. It needs no lock.
 func (r Repair) Retry(retried *int64) pg.Statement {
-	where := InStream
+	where := ofAggregateSQL
 	if r.Aggregate == (outbox.Aggregate{}) {
 		where = `consumer = $1::text AND $2::text = $3::text`
 	}
@@ -45,7 +45,7 @@ func (r Repair) Retry(retried *int64) pg.Statement {
 
 // Reaches finds whether an event is parked at the version or a later one.
 func (r Repair) Reaches(version int64, found *bool) pg.Statement {
-	return r.statement(`SELECT EXISTS (SELECT FROM inorder.parked WHERE `+InStream+` AND version >= $4::bigint)`, version).Into(found)
+	return r.statement(`SELECT EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+` AND version >= $4::bigint)`, version).Into(found)
 }
 
 // Pass moves the cursor past a version. The cursor remembers the skipped events
@@ -55,18 +55,18 @@ func (r Repair) Reaches(version int64, found *bool) pg.Statement {
 func (r Repair) Pass(version int64) pg.Statement {
 	return r.statement(`
 		UPDATE inorder.consumer_cursors SET next_version = $4::bigint + 1,
-			last_id = coalesce((SELECT min(id) FROM inorder.parked WHERE `+InStream+` AND cause <> 'conflict' AND version = $4::bigint
+			last_id = coalesce((SELECT min(id) FROM inorder.parked WHERE `+ofAggregateSQL+` AND cause <> 'conflict' AND version = $4::bigint
 				 HAVING count(*) = 1), ''),
-			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE `+InStream+` AND cause NOT IN ('fork', 'conflict')
-				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+InStream+` AND version >= $4::bigint)))
-		WHERE `+InStream+` AND next_version <= $4::bigint`, version)
+			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE `+ofAggregateSQL+` AND cause NOT IN ('fork', 'conflict')
+				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+ofAggregateSQL+` AND version >= $4::bigint)))
+		WHERE `+ofAggregateSQL+` AND next_version <= $4::bigint`, version)
 }
 
 // Discard deletes parked events through a version, and passes them to use: either
 // the conflicts or the others, and only the one with the given id unless that is empty.
 func (r Repair) Discard(through int64, conflicts bool, id string, use func(ListedEvent)) pg.Statement {
 	return r.statement(`
-		WITH gone AS (DELETE FROM inorder.parked WHERE `+InStream+` AND version <= $4::bigint
+		WITH gone AS (DELETE FROM inorder.parked WHERE `+ofAggregateSQL+` AND version <= $4::bigint
 			AND (cause = 'conflict') = $5::boolean AND $6::text IN ('', id) RETURNING *)
 		SELECT `+listedColumns+` FROM gone p ORDER BY version, id`, through, conflicts, id).Each(eachListed(use))
 }
@@ -75,15 +75,15 @@ func (r Repair) Discard(through int64, conflicts bool, id string, use func(Liste
 func (r Repair) FollowFork(from *int64) pg.Statement {
 	return r.statement(`
 		WITH fork AS (
-			SELECT version, cause FROM inorder.parked WHERE ` + InStream + ` AND cause IN ('fork', 'conflict') AND NOT adopted
+			SELECT version, cause FROM inorder.parked WHERE ` + ofAggregateSQL + ` AND cause IN ('fork', 'conflict') AND NOT adopted
 			ORDER BY version, id LIMIT 1
 		), adopt AS (
 			UPDATE inorder.parked SET adopted = true, cause = 'gap', next_try = NULL
-			WHERE ` + InStream + ` AND version >= (SELECT version FROM fork) AND NOT shelved
+			WHERE ` + ofAggregateSQL + ` AND version >= (SELECT version FROM fork) AND NOT shelved
 			  AND (cause <> 'conflict' OR (SELECT cause FROM fork) = 'conflict')
 		)
 		UPDATE inorder.consumer_cursors
 		SET next_version = least(next_version, (SELECT version FROM fork)), last_id = '', abandoned_at = latest_at
-		WHERE ` + InStream + ` AND (SELECT version FROM fork) IS NOT NULL
+		WHERE ` + ofAggregateSQL + ` AND (SELECT version FROM fork) IS NOT NULL
 		RETURNING next_version`).Into(from)
 }

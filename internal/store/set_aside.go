@@ -11,7 +11,7 @@ import (
 
 // SetAside stores a record that is not an event. Identical records share a row.
 func SetAside(consumer, topic string, msg *message.Message, reason string) pg.Statement {
-	headers := HeaderList(msg.Metadata)
+	headers := headerList(msg.Metadata)
 	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %t %s", topic, msg.UUID, headers, msg.Payload == nil, msg.Payload))
 	return pg.Exec(`
 		INSERT INTO inorder.set_aside AS s (consumer, topic, reason, digest, uuid, headers, payload)

@@ -33,7 +33,7 @@ func eachRecord(use func(ListedRecord)) func(pgx.Rows) error {
 		var headers [][]byte
 		err := rows.Scan(&r.ID, &r.Consumer, &r.Topic, &r.Reason, &r.Times, &r.Since, &uuid, &headers, &payload)
 		r.Message = message.NewMessage(string(uuid), payload)
-		maps.Copy(r.Message.Metadata, HeaderMap(headers))
+		maps.Copy(r.Message.Metadata, headerMap(headers))
 		use(r)
 		return err
 	}

@@ -11,7 +11,7 @@ func AcceptCursor(consumer string, was, to Consumed, moved *bool) pg.Statement {
 	return pg.Exec(`
 		INSERT INTO inorder.consumer_cursors AS c (consumer, aggregate_type, aggregate_id, next_version, last_id, first_version, latest_at)
 		SELECT $1::text, $2::text, $3::text, $6::bigint, $7::text, $8::bigint, '0001-01-01Z'
-		WHERE NOT EXISTS (SELECT FROM inorder.parked WHERE `+InStream+`
+		WHERE NOT EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+`
 			AND (cause = 'fork' AND version >= $8::bigint OR version >= $4::bigint AND version < $6::bigint))
 		ON CONFLICT (aggregate_id, aggregate_type, consumer) DO UPDATE
 		SET next_version = $6::bigint, last_id = $7::text, first_version = $8::bigint,
