@@ -21,6 +21,7 @@ type Cluster struct {
 	addrs   []string
 	group   *tether.Group
 	brokers []*Broker
+	cancel  context.CancelFunc // Set with Fake.
 }
 
 // ClusterAt returns a handle on brokers that somebody else runs, for the methods on topics.
@@ -32,7 +33,10 @@ func StartFakeKafka(opts ...kfake.Opt) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start kfake: %w", err)
 	}
-	return &Cluster{Fake: fake, addrs: fake.ListenAddrs()}, nil
+	ctx, cancel := context.WithCancel(context.Background())
+	c := &Cluster{Fake: fake, addrs: fake.ListenAddrs(), cancel: cancel}
+	c.keepJoinersAlive(ctx)
+	return c, nil
 }
 
 // Brokers returns the bootstrap addresses.
@@ -41,6 +45,7 @@ func (c *Cluster) Brokers() []string { return slices.Clone(c.addrs) }
 // Close ends the brokers that this package started, and removes their data.
 func (c *Cluster) Close() error {
 	if c.Fake != nil {
+		c.cancel()
 		c.Fake.Close()
 	}
 	if c.group != nil {
