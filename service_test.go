@@ -417,14 +417,15 @@ func TestEachCommitWakesTheRelayAndTheEngine(t *testing.T) {
 	nap := saga.Define("nap", saga.Wait[int]{Name: "nap", Sleep: time.Hour})
 	app.Sagas(nap)
 	start(t, app)
-	// Left alone, the relay looks about twice a second, and the engine ever more rarely.
-	testharness.Eventually(t, "both to look 300 times", func() bool {
+	// Left alone, each pauses longer after every look: the engine for a minute after some 20, the relay after some 110.
+	for range 150 {
+		relay, engine := seen.relay.Load(), seen.engine.Load()
 		must(t, app.Tx(t.Context(), func(tx *inorder.Tx) error {
 			_, err := nap.Start(t.Context(), tx, tx.Sagas(), rand.Text(), 0)
 			return err
 		}))
-		return min(seen.relay.Load(), seen.engine.Load()) >= 300
-	})
+		testharness.Eventually(t, "both to look again", func() bool { return seen.relay.Load() > relay && seen.engine.Load() > engine })
+	}
 }
 
 func TestHandlersParticipantsAndStepsUseTheServicesOutboxAndSagas(t *testing.T) {
