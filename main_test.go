@@ -32,12 +32,7 @@ func TestMain(m *testing.M) {
 // Noted is an event whose payload tells it from others.
 var Noted = outbox.Kind[string]{AggregateType: "note", EventType: "Noted"}
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 func requireError(t *testing.T, err error, want string) {
 	t.Helper()
@@ -51,10 +46,7 @@ func newPool(t testing.TB, db *inordertest.DB, adjust func(*pgxpool.Config)) *pg
 	t.Helper()
 	config := db.Pool.Config()
 	adjust(config)
-	pool, err := pgxpool.NewWithConfig(context.Background(), config)
-	must(t, err)
-	t.Cleanup(pool.Close)
-	return pool
+	return testharness.Pool(t, config)
 }
 
 // newWriter returns a service that is never run, and makes the table "orders".

@@ -22,12 +22,7 @@ import (
 
 func TestMain(m *testing.M) { testharness.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 func newBus(t *testing.T, db *inordertest.DB, topic string) *cqrs.EventBus {
 	bus, err := cqrs.NewEventBusWithConfig(bridge.Publisher{Outbox: outbox.Outbox{Schema: db.Schema}}, cqrs.EventBusConfig{

@@ -105,10 +105,7 @@ func (f *fixture) pool(url string, adjust func(*pgxpool.Config)) *pgxpool.Pool {
 	config, err := pgxpool.ParseConfig(url)
 	f.must(err)
 	adjust(config)
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	f.must(err)
-	f.t.Cleanup(pool.Close)
-	return pool
+	return testharness.Pool(f.t, config)
 }
 
 // consumerOn returns a consumer with short back-off, and h for all orders unless it is nil.

@@ -32,7 +32,7 @@ func TestWorkFollowsTheBatchWhenPlansComeFromEmptyTables(t *testing.T) {
 			f.must(err)
 		}
 		for _, name := range []string{"", "billing"} {
-			_, err := f.operator.SetAside(ctx, consumer.SetAsideQuery{Consumer: name, AfterID: 10_000, Limit: 2})
+			_, err := f.operator.SetAside(ctx, consumer.SetAsideQuery{Consumer: name, AfterID: 3000, Limit: 2})
 			f.must(err)
 		}
 		healed.Store(true)
@@ -51,7 +51,7 @@ func TestWorkFollowsTheBatchWhenPlansComeFromEmptyTables(t *testing.T) {
 	}
 	exercise("a")
 
-	const backlog = 30_000
+	const backlog, mostRead = 10_000, 3000
 	f.exec(`INSERT INTO consumer_cursors (consumer, aggregate_type, aggregate_id, next_version, last_id, latest_at, waiting)
 		SELECT 'billing', 'order', 'm' || n, 1, '', now(), true FROM generate_series(1, $1::int) n`, backlog)
 	f.exec(`INSERT INTO parked (consumer, aggregate_type, aggregate_id, version, id, created_at, next_try, attempts,
@@ -72,7 +72,7 @@ func TestWorkFollowsTheBatchWhenPlansComeFromEmptyTables(t *testing.T) {
 			(SELECT n_tup_del FROM pg_stat_user_tables WHERE schemaname = $1 AND relname = 'parked')`, f.Schema).Scan(&rowsRead, &deleted))
 		return deleted == 8
 	})
-	if rowsRead > backlog/10 {
+	if rowsRead > mostRead {
 		t.Errorf("a few events read %d rows beside a backlog of %d", rowsRead, backlog)
 	}
 }

@@ -100,12 +100,7 @@ func (s *system) place(ctx context.Context, id string) {
 	}))
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testharness.NoError
 
 func must[T any](value T, err error) T {
 	if err != nil {

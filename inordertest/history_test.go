@@ -1,7 +1,6 @@
 package inordertest_test
 
 import (
-	"flag"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,18 +14,11 @@ import (
 
 func TestMain(m *testing.M) {
 	// Each case migrates a schema. The command line is parsed later, so it can still ask for more.
-	if err := flag.Set("rapid.checks", "30"); err != nil {
-		panic(err)
-	}
+	testharness.SetFlag("rapid.checks", 30)
 	testharness.Main(m)
 }
 
-func check(t inordertest.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
+var check = testharness.NoError
 
 func event(id string, version int64) outbox.Event {
 	return outbox.Event{

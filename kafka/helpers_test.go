@@ -31,12 +31,7 @@ func TestMain(m *testing.M) {
 	testharness.Main(m, goleak.IgnoreTopFunction("github.com/ThreeDotsLabs/watermill/pubsub/tests.TestReconnect.func2"))
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 // configFor has the default settings, but notices changes sooner.
 func configFor(brokers []string, options ...kgo.Opt) kafka.Config {

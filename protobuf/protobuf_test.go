@@ -36,12 +36,7 @@ var (
 	receipt = &orderpb.Receipt{ReceiptId: "r-1", PaidAt: &timestamppb.Timestamp{Seconds: 60}, Taxes: map[string]int64{"a": 1, "b": 2, "c": 3}}
 )
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var ok = testharness.NoError
 
 func same(t *testing.T, got, want proto.Message) {
 	t.Helper()

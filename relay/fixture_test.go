@@ -2,7 +2,6 @@ package relay_test
 
 import (
 	"context"
-	"flag"
 	"log/slog"
 	"net/url"
 	"slices"
@@ -27,9 +26,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// Each case takes seconds. The command line is parsed later, and can ask for more.
-	if err := flag.Set("rapid.checks", "6"); err != nil {
-		panic(err)
-	}
+	testharness.SetFlag("rapid.checks", 6)
 	testharness.Main(m)
 }
 
@@ -122,10 +119,7 @@ func (f *fixture) via(proxy *testharness.Proxy) *pgxpool.Pool {
 
 func (f *fixture) connectConfig(config *pgxpool.Config) *pgxpool.Pool {
 	f.t.Helper()
-	pool, err := pgxpool.NewWithConfig(context.Background(), config)
-	f.check(err)
-	f.t.Cleanup(pool.Close)
-	return pool
+	return testharness.Pool(f.t, config)
 }
 
 func (f *fixture) start(config relay.Config) (stop func()) {
@@ -226,6 +220,14 @@ func (f *fixture) append(id string) {
 func (f *fixture) appendMany(aggregateType string, aggregates, eventsEach int) {
 	f.t.Helper()
 	f.exec(`SELECT count(append($1, (n % $2)::text, 'E', '')) FROM generate_series(1, $2::int * $3::int) n`, aggregateType, aggregates, eventsEach)
+}
+
+// load is appendMany for a large backlog of a type that has no events yet. It stores the same rows with less work.
+func (f *fixture) load(aggregateType string, aggregates, eventsEach int) {
+	f.t.Helper()
+	f.exec(`INSERT INTO events (hash, shard, aggregate_type, aggregate_id, version, id, event_type, size, payload)
+		SELECT hash, shard_of(hash), $1::text, id, (n - 1) / $2 + 1, concat($1::text, '-', n), 'E', 0, ''
+		FROM generate_series(1, $2::int * $3::int) n, concat(n % $2) id, aggregate_hash($1::text, id) hash`, aggregateType, aggregates, eventsEach)
 }
 
 // drain waits until all is published and no hold is left, and checks the promises.

@@ -116,7 +116,7 @@ func TestKafkaTopicThatAppearsLaterFreesItsAggregates(t *testing.T) {
 	f := newFixture(t)
 	cluster := testharness.Kafka(t)
 	orders, later := cluster.Topic(t, 3, nil), "later-"+f.Schema
-	f.appendMany(later, 9000, 1)
+	f.load(later, 9000, 1)
 	f.appendMany("order", 10, 3)
 	f.startKafka(cluster.Brokers(), orders)
 	f.awaitSQL(`SELECT count(*) = 10 FROM cursors WHERE next_version = 4`)

@@ -78,7 +78,7 @@ func TestAnEventThatCommitsAsItsAggregateDrainsIsPublished(t *testing.T) {
 func TestABacklogOfManyPagesGoesOutOnce(t *testing.T) {
 	f := newFixture(t)
 	f.appendMany("hot", 1, 2000)
-	f.appendMany("order", store.PageRows, 3)
+	f.load("order", store.PageRows, 3)
 	f.exec(`SELECT append('large', (n % 3)::text, 'E', repeat('x', 900000)::bytea) FROM generate_series(1, 24) n`)
 	f.exec(`SELECT append('backwards', '1', 'E', '', n) FROM generate_series(500, 1, -1) n`)
 	f.start(relay.Config{})
@@ -90,7 +90,7 @@ func TestABacklogOfManyPagesGoesOutOnce(t *testing.T) {
 func TestAHotAggregateDoesNotHoldUpColdOnes(t *testing.T) {
 	f := newFixture(t)
 	release := f.broker.hang(func(e outbox.Event) bool { return e.Aggregate.Type == "hot" })
-	f.appendMany("hot", 1, 40_000)                                                                              // more than the relay keeps in memory
+	f.load("hot", 1, 40_000)                                                                                    // more than the relay keeps in memory
 	f.exec(`SELECT count(append('hot', 'large', 'E', repeat('x', 900000)::bytea)) FROM generate_series(1, 45)`) // likewise
 	f.start(relay.Config{AckTimeout: never})
 	f.awaitSQL(`SELECT count(*) = 2 FROM holds WHERE through IN (40000, 45)`)
@@ -105,7 +105,7 @@ func TestManyAggregatesOnASlowPartitionDoNotHoldUpOthers(t *testing.T) {
 	var hanging atomic.Int64
 	release := f.broker.hang(func(e outbox.Event) bool { return e.Aggregate.Type == "slow" && hanging.Add(1) > 0 })
 	const aggregates = 300 // over a quarter of MaxInFlight, with more events than are read ahead
-	f.appendMany("slow", aggregates, 30)
+	f.load("slow", aggregates, 30)
 	f.start(relay.Config{MaxInFlight: 1000, AckTimeout: never})
 	testharness.Eventually(t, "all hang", func() bool { return hanging.Load() == aggregates })
 	f.append("first") // It may share the last page with them.

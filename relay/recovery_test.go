@@ -97,9 +97,7 @@ func TestARelayOutlastsDatabaseCrashesAndRestarts(t *testing.T) {
 func TestEventsAfterFailoverToALaggingStandbyArePublished(t *testing.T) {
 	withEachSource(t, func(f *fixture, primary *localpg.Server) {
 		ctx := f.t.Context()
-		standby, err := primary.StartStandby(ctx)
-		f.check(err)
-		f.t.Cleanup(func() { f.check(standby.Close()) })
+		standby := testharness.Standby(f.t, primary)
 		proxy := testharness.NewProxy(f.t, primary.Addr())
 		f.startOn(f.via(proxy), relay.Config{})
 		f.append("kept")
@@ -125,10 +123,7 @@ func TestEventsAfterFailoverToALaggingStandbyArePublished(t *testing.T) {
 
 func TestARelayRefusesAStandby(t *testing.T) {
 	f, primary := newServerFixture(t)
-	standby, err := primary.StartStandby(t.Context())
-	f.check(err)
-	t.Cleanup(func() { f.check(standby.Close()) })
-	f.moveTo(standby.Server)
+	f.moveTo(testharness.Standby(t, primary).Server)
 	r, err := relay.New(f.Pool, f.broker, relay.Config{Schema: f.Schema})
 	f.check(err)
 	if err := r.Run(t.Context()); !errors.Is(err, store.ErrStandby) {
@@ -224,9 +219,7 @@ func TestRowLevelSecurityIsNamed(t *testing.T) {
 func TestACommitThatNoStandbyHasIsNotPublished(t *testing.T) {
 	withEachSource(t, func(f *fixture, primary *localpg.Server) {
 		ctx := f.t.Context()
-		standby, err := primary.StartStandby(ctx)
-		f.check(err)
-		f.t.Cleanup(func() { f.check(standby.Close()) })
+		standby := testharness.Standby(f.t, primary)
 		f.append("a")
 		r, stop := f.run(f.Pool, f.broker, relay.Config{})
 		f.awaitSource()

@@ -48,7 +48,7 @@ func TestAMissingTopicIsNoStall(t *testing.T) {
 
 func TestACleanStopLeavesNoDuplicatesAndNoLease(t *testing.T) {
 	f := newFixture(t)
-	f.appendMany("order", 100, 200)
+	f.load("order", 100, 200)
 	for range 3 {
 		before := len(f.broker.confirmed())
 		stop := f.start(relay.Config{})

@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"strings"
@@ -44,6 +45,9 @@ func newWALFixture(t *testing.T) *fixture {
 	return f
 }
 
+// wholeBytes spares cmp seconds of reflection on each byte of a payload.
+var wholeBytes = cmp.Comparer(func(a, b []byte) bool { return bytes.Equal(a, b) && (a == nil) == (b == nil) })
+
 func TestStreamedEventsAreWholeAndNeedNoQueryOnTheTable(t *testing.T) {
 	f := newWALFixture(t)
 	f.start(relay.Config{})
@@ -61,7 +65,7 @@ func TestStreamedEventsAreWholeAndNeedNoQueryOnTheTable(t *testing.T) {
 		return err
 	}))
 	f.awaitVersions("é", 1, 2, 3)
-	if diff := cmp.Diff(want, f.broker.confirmed(), cmpopts.IgnoreFields(outbox.Event{}, "CreatedAt", "Outbox")); diff != "" {
+	if diff := cmp.Diff(want, f.broker.confirmed(), cmpopts.IgnoreFields(outbox.Event{}, "CreatedAt", "Outbox"), wholeBytes); diff != "" {
 		t.Errorf("events (-appended +published):\n%.2000s", diff)
 	}
 }
@@ -70,7 +74,7 @@ func TestAStreamedTransactionMayBeManyPagesLong(t *testing.T) {
 	f := newWALFixture(t)
 	f.start(relay.Config{})
 	f.awaitSource()
-	f.appendMany("order", 5000, 3)
+	f.load("order", 5000, 3)
 	f.appendMany("hot", 1, 1000)
 	if report := f.drain(); report.Duplicated > 0 {
 		t.Errorf("%d duplicates", report.Duplicated)
@@ -189,7 +193,7 @@ func TestTheStreamNeverStandsInForASynchronousStandby(t *testing.T) {
 func TestPollingFinishesTheBacklogBeforeTheStreamTakesOver(t *testing.T) {
 	f := newWALFixture(t)
 	release := f.broker.hang(func(outbox.Event) bool { return true })
-	f.appendMany("order", 18_000, 1) // more than the relay reads while the broker hangs
+	f.load("order", 18_000, 1) // more than the relay reads while the broker hangs
 	f.start(relay.Config{AckTimeout: never, MaxInFlight: 500})
 	f.awaitSQL(`SELECT count(*) = 1 FROM pg_stat_replication WHERE state = 'streaming'`)
 	release()

@@ -128,12 +128,7 @@ func wantEntry(t *testing.T, history []string, entry string) {
 	}
 }
 
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var ok = testharness.NoError
 
 func is(t *testing.T, err, want error) {
 	t.Helper()

@@ -19,12 +19,7 @@ import (
 
 func TestMain(m *testing.M) { testharness.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 func begin(t *testing.T) (*inordertest.DB, pgx.Tx) {
 	t.Parallel()

@@ -15,12 +15,7 @@ import (
 
 func TestMain(m *testing.M) { testharness.Main(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 func open(t testing.TB, pool *pgxpool.Pool, config Config) http.Handler {
 	t.Helper()

@@ -2,7 +2,6 @@ package watermillkafka_test
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"os/exec"
@@ -35,9 +34,7 @@ var (
 
 func TestMain(m *testing.M) {
 	// Each check starts brokers, relays and a consumer. The command line can still ask for more.
-	if err := flag.Set("rapid.checks", "6"); err != nil {
-		panic(err)
-	}
+	testharness.SetFlag("rapid.checks", 6)
 	testharness.Main(m)
 }
 
@@ -48,12 +45,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func check(t testharness.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
+var check = testharness.NoError
 
 func newPublisher(t testharness.TB, cluster *testharness.Cluster) *watermillkafka.Publisher {
 	p := must(watermillkafka.NewPublisher(watermillkafka.Config{Brokers: cluster.Brokers(), Logger: quiet}))

@@ -70,12 +70,7 @@ func leftOnServers(t *testing.T, prefix string) []string {
 	return slices.DeleteFunc(slices.Concat(names, topics.Names(), groups.Groups()), func(name string) bool { return !strings.HasPrefix(name, prefix) })
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 // startCommand runs the demo as a user does, with a folder of its own for temporary files.
 func startCommand(t *testing.T, databaseURL, brokers string, args ...string) (_ *testharness.Child, tmp string) {

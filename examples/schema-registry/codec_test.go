@@ -21,12 +21,7 @@ import (
 
 func TestMain(m *testing.M) { testharness.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testharness.NoError
 
 func TestRecordsAreThoseOfAnyRegistryClient(t *testing.T) {
 	ctx, server, app := t.Context(), srfake.New(), servicetest.New(t)

@@ -24,12 +24,7 @@ func TestMain(m *testing.M) {
 	testharness.Main(m)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 func TestTheTutorialShowsEachFileWhole(t *testing.T) {
 	t.Parallel()

@@ -23,12 +23,7 @@ func TestMain(m *testing.M) { testharness.Main(m) }
 
 var counted = outbox.Kind[int]{AggregateType: "count", EventType: "Counted"}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 func startSaga(t *testing.T, app *servicetest.Service, d *saga.Definition[int]) {
 	must(t, app.Tx(t.Context(), func(tx *inorder.Tx) error {

@@ -24,12 +24,7 @@ func TestMain(m *testing.M) {
 	testharness.Main(m)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testharness.NoError
 
 // cleanRun plays every role in this process, with no faults, and returns the evidence.
 func cleanRun(t *testing.T, opts options) (*pgxpool.Pool, arrivals) {

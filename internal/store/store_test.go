@@ -22,12 +22,7 @@ func TestMain(m *testing.M) { testharness.Main(m) }
 
 var order1 = outbox.Aggregate{Type: "order", ID: "1"}
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testharness.NoError
 
 func openStore(t *testing.T) (*inordertest.DB, *store.Store) {
 	t.Helper()

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/goleak"
 
 	"github.com/inorder/inorder/internal/testharness/localpg"
@@ -74,6 +75,14 @@ func findLeaks(ignore []goleak.Option) error {
 	}
 }
 
+// NoError fails the test if there is an error.
+func NoError(t TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
 // Eventually polls cond until it is true, and fails the test if that takes longer than Patience.
 func Eventually(t TB, what string, cond func() bool) {
 	t.Helper()
@@ -88,6 +97,21 @@ func Postgres(t TB, opts localpg.Options) *localpg.Server {
 	return start(t, "start PostgreSQL", func(ctx context.Context) (*localpg.Server, error) {
 		return localpg.Start(ctx, opts)
 	})
+}
+
+// Standby starts a server that follows primary.
+func Standby(t TB, primary *localpg.Server) *localpg.Standby {
+	t.Helper()
+	return start(t, "start a standby", primary.StartStandby)
+}
+
+// Pool opens a pool that is closed when the test ends.
+func Pool(t TB, config *pgxpool.Config) *pgxpool.Pool {
+	t.Helper()
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	NoError(t, err)
+	t.Cleanup(pool.Close)
+	return pool
 }
 
 // PostgresURL returns the URL of the process's shared PostgreSQL, for tests that need no migrated schema.

@@ -9,12 +9,7 @@ import (
 	"github.com/inorder/inorder/internal/testharness"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testharness.NoError
 
 func produce(t *testing.T, c *testharness.Cluster, topic string, partition int32, value string) {
 	t.Helper()

@@ -98,6 +98,7 @@ func (s *Server) settings() map[string]string {
 	if !s.opts.Durable {
 		settings["fsync"], settings["full_page_writes"] = "off", "off"
 		settings["wal_init_zero"] = "off"
+		settings["shared_preload_libraries"] = "plpgsql" // Or each of many short sessions would load it.
 	}
 	maps.Copy(settings, s.opts.Settings)
 	settings["listen_addresses"] = "127.0.0.1"

@@ -14,12 +14,7 @@ import (
 
 func TestMain(m *testing.M) { testharness.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testharness.NoError
 
 // query runs statements on a new connection and returns the last value that they produce.
 func query(t *testing.T, s *localpg.Server, sql string) (value string) {

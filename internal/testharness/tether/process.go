@@ -180,16 +180,18 @@ func (p *Process) failure(cause error) error {
 	return fmt.Errorf("%s: %w\n%s", p.name, cause, out[max(0, len(out)-4000):])
 }
 
-// Poll calls done until it returns true or an error, or ctx ends.
+// Poll calls done until it returns true or an error, or ctx ends. It rests for at least twice as long as a call took,
+// up to a point, so that a dear look leaves a busy machine to the work that it waits for.
 func Poll(ctx context.Context, done func() (bool, error)) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 25*time.Millisecond) {
+		began := time.Now()
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(pause):
+		case <-time.After(max(pause, min(2*time.Since(began), 200*time.Millisecond))):
 		}
 	}
 }
