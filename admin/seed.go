@@ -10,8 +10,8 @@ import (
 	"github.com/inorder/inorder/internal/store"
 )
 
-// ErrUnpublished means that seeding would move a cursor past an event that has not been published.
-var ErrUnpublished = errors.New("seeding would pass an unpublished event")
+// ErrUnpublished means that seeding or erasing would lose an event that has not been published.
+var ErrUnpublished = errors.New("it would lose an unpublished event")
 
 // Seeding says which cursors to move.
 type Seeding struct {

@@ -15,9 +15,6 @@ import (
 
 const commandsSuffix = ".commands"
 
-// sharedByStreams is how much of its instance begins the id of each of a saga's streams.
-const sharedByStreams = len("01234567-89ab-cdef-0123-")
-
 var (
 	replyStream = regexp.MustCompile(`^[0-9a-f-]{36}/[a-zA-Z0-9._-]+$`)
 	// sagaField reads a payload of which only the head was fetched.

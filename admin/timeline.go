@@ -77,8 +77,8 @@ func (a *Admin) readAllWithID(ctx context.Context, t *Timeline) error {
 	var f store.Finds
 	statements, prefixes := []pg.Statement{f.WithID([]string{t.ID})}, map[string]bool{}
 	for _, instance := range instances {
-		if len(instance) > sharedByStreams {
-			prefixes[instance[:sharedByStreams]] = true
+		if len(instance) > store.SharedByStreams {
+			prefixes[instance[:store.SharedByStreams]] = true
 		}
 	}
 	for _, prefix := range slices.Sorted(maps.Keys(prefixes)) {

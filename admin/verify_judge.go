@@ -100,12 +100,15 @@ func (v *verifier) judge(ctx context.Context, p store.Published, c store.Consume
 	unparked.Take(h.Seeded)
 	record(NeverAppended, lacking.Take(h.Seeded))
 	record(BeforeStart, lacking.Take(early))
-	record(Skipped, lacking.Take(h.Markers))
+	markers := lacking.Take(h.Markers)
+	record(Skipped, markers)
 	swept := lacking
 
 	d, doubted := v.doubts[v.policy.Topics.Topic(p.Type)]
+	// Without the markers, as of an erased aggregate, its next event would wait at a gap.
+	fetches := len(missing) > 0 || len(markers) > 0 && len(swept) == 0
 	switch {
-	case v.Repair && len(missing) > 0 && (!doubted || d.lasting):
+	case v.Repair && fetches && (!doubted || d.lasting):
 		record(Repaired, missing)
 		// What lies between goes too, or it would be a gap. It only moves the cursor.
 		v.repair.add(c, h, unparked)

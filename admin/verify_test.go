@@ -174,7 +174,7 @@ func TestVerifyTellsSweptVersionsFromSeededAndSkippedOnes(t *testing.T) {
 	gap := must(b.Parked(t.Context(), admin.ParkedFilter{AggregateID: "w"}))[0]
 	equal(f, "skip", nil, b.SkipParked(t.Context(), gap, ""))
 	b.awaitEffects("k1 m2 w3")
-	equal(f, "whole", true, b.verify(true, "seeded e 1-40", "parked e 41-41", "seeded u 1-7", "skipped k 2-2").Whole)
+	equal(f, "whole", true, b.verify(true, "seeded e 1-40", "parked e 41-41", "seeded u 1-7").Whole)
 }
 
 func TestRepairNeverSendsAMailerWhatCameBeforeItsStart(t *testing.T) {

@@ -125,7 +125,7 @@ func (o Operator) Discard(ctx context.Context, id int64) (gone SetAside, err err
 		if gone.Message == nil {
 			return fmt.Errorf("%w: no set-aside record has id %d", ErrNotFound, id)
 		}
-		return tx.Run(ctx, o.audit("discard", fmt.Sprint("record ", id), "consumer %s, topic %s: %s", gone.Consumer, gone.Topic, gone.Reason))
+		return tx.Run(ctx, o.audit("discard", fmt.Sprint("record ", id), "consumer %s, topic %s", gone.Consumer, gone.Topic))
 	})
 	return gone, err
 }

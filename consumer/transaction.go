@@ -27,6 +27,8 @@ type transaction struct {
 	registration *store.Registration
 	// owed is set if the batch has no handler here.
 	owed map[store.EventType]bool
+	// erased has the events that only move their cursors, whatever Kafka still has of them.
+	erased map[*outbox.Event]bool
 
 	writes []pg.Statement
 	events []outbox.Event
@@ -136,7 +138,7 @@ func (c *Consumer) newTransaction(batch []*delivery) *transaction {
 
 // lock returns the statements that begin the transaction.
 func (t *transaction) lock() []pg.Statement {
-	statements := store.LockCursors(t.db.Schema, t.config.Name, t.cursors)
+	statements := append(store.LockCursors(t.db.Schema, t.config.Name, t.cursors), t.findErased()...)
 	if t.shares[0][0].route != noHandler {
 		return statements
 	}
@@ -146,6 +148,23 @@ func (t *transaction) lock() []pg.Statement {
 		t.owed[typeOf(&d.Event)] = true
 	}
 	return append(statements, store.FindOwed(t.config.Name, t.owed))
+}
+
+// findErased returns no statement for events that are newer than every erasure, as live ones are.
+func (t *transaction) findErased() []pg.Statement {
+	var old []*outbox.Event
+	for _, share := range t.shares {
+		for _, d := range share {
+			if !d.Event.CreatedAt.After(t.registration.NewestErased) {
+				old = append(old, &d.Event)
+			}
+		}
+	}
+	if old == nil {
+		return nil
+	}
+	t.erased = map[*outbox.Event]bool{}
+	return []pg.Statement{store.FindErased(t.config.Name, old, t.erased)}
 }
 
 // read returns the statements for what the locked cursors show to be needed. Usually there are none.
@@ -186,11 +205,11 @@ func (t *transaction) decide(i int) error {
 			return errStale
 		}
 		key := store.EventKey{Version: d.Event.Version, ID: d.Event.ID}
-		parking := t.parked[i][key]
+		parking, kept := t.parked[i][key], !t.erased[&d.Event]
 		d.outcome = outcome{hasParked: c.HasParked}
 		d.judgement, d.cause = at.Take(cursor.Arrival{
 			Event: &d.Event, Parking: parking, Claimed: d.claimed, Live: d.live != nil,
-			Handled: t.owed == nil, Owed: t.owed[typeOf(&d.Event)], Failed: d.failure != nil,
+			Handled: kept && t.owed == nil, Owed: kept && t.owed[typeOf(&d.Event)], Failed: kept && d.failure != nil,
 		}, start)
 
 		switch d.judgement {

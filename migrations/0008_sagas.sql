@@ -47,6 +47,8 @@ ALTER TABLE inorder.sagas
     ADD has_parts      boolean NOT NULL DEFAULT false,
     -- It has not turned back. Only for a stuck saga does the status not say so.
     ADD goes_forward   boolean NOT NULL DEFAULT false,
+    -- Its contents are gone. The row stays so that a repeated start is still no new saga.
+    ADD erased         boolean NOT NULL DEFAULT false,
     -- The id of its outermost parent. It is not swept while that is unfinished.
     ADD root           text COLLATE "C",
     -- Why the last engine that took it could not advance it.
@@ -184,7 +186,7 @@ DECLARE
     at      timestamptz;
     refusal text;
 BEGIN
-    SELECT instance, definition, shape, outline, status, committed, signal_kib, signal_ids, revision,
+    SELECT instance, definition, shape, outline, status, committed, signal_kib, signal_ids, revision, erased,
            status IN ('completed', 'compensated', 'terminated') AS finished,
            status IN ('compensating', 'compensated') OR status = 'stuck' AND NOT committed AND NOT goes_forward AS turned_back,
            pg_column_size(inbox) > 2000 AS overflows
@@ -192,6 +194,7 @@ BEGIN
     refusal := CASE
         -- A branch's instance differs from its saga's in the last group of digits.
         WHEN NOT FOUND OR left(s.instance::text, 24) <> left(its_instance, 24) THEN 'not found'
+        WHEN s.erased THEN 'finished'
         WHEN hash = ANY (s.signal_ids) THEN 'repeated'
         WHEN s.status = 'terminated' AND subject <> 'undo' THEN 'finished'
         WHEN subject = 'cancel' AND (s.committed OR s.status = 'completed') THEN 'too late'

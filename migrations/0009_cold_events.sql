@@ -265,7 +265,9 @@ BEGIN
         END IF;
 
         IF event_id IS NOT NULL THEN
-            SELECT k.version, k.digest = inorder.event_digest(aggregate_type, aggregate_id, event_type, coalesce(payload, ''))
+            -- An erased event has a marker's digest, and any payload passes for its retry.
+            SELECT k.version, k.digest IN (inorder.event_digest(aggregate_type, aggregate_id, event_type, coalesce(payload, '')),
+                                           inorder.event_digest(aggregate_type, aggregate_id, 'inorder:skipped', ''))
                               AND k.version = coalesce(version, k.version)
             INTO taken, same
             FROM (SELECT g.version, g.digest FROM inorder.given_ids g WHERE g.id = event_id

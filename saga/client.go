@@ -28,6 +28,8 @@ var (
 	ErrTurnedBack = errors.New("saga has already turned back; if an undo is stuck, resume the saga, mark the undo as done, or terminate the saga")
 	// ErrFinished means that the saga is completed, compensated or terminated.
 	ErrFinished = errors.New("saga has finished")
+	// ErrErased means that the saga has ended, and its state has been erased.
+	ErrErased = errors.New("saga has been erased")
 	// ErrNotStuck means that there is nothing to resume, or to mark as done.
 	ErrNotStuck = errors.New("saga is not stuck")
 )

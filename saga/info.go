@@ -58,6 +58,8 @@ type Info struct {
 	Cause Entry `json:"cause,omitzero"`
 	// Active lists the steps in progress, and those that are stuck.
 	Active []ActiveStep `json:"active,omitempty"`
+	// Erased means that its state, history and labels were removed after it ended.
+	Erased bool `json:"erased,omitempty"`
 	// PastNoReturn means that the saga can only go forward.
 	PastNoReturn bool      `json:"past_no_return"`
 	StartedAt    time.Time `json:"started_at"`
@@ -156,7 +158,7 @@ func infoOf(stored store.SagaInfo) (Info, error) {
 	}
 	info := Info{
 		ID: stored.ID, Definition: stored.Definition, Status: Status(stored.Status), Labels: stored.Labels, Problem: stored.Problem,
-		Cause: entryOf(progress.Cause), PastNoReturn: stored.Committed, StartedAt: stored.StartedAt,
+		Cause: entryOf(progress.Cause), PastNoReturn: stored.Committed, StartedAt: stored.StartedAt, Erased: stored.Erased,
 	}
 	if progress.Parent != nil {
 		info.Parent = progress.Parent.ID

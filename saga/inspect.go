@@ -176,7 +176,7 @@ type CommandFailure struct {
 func (c *Client) CommandFailures(ctx context.Context, id string) (failures []CommandFailure, err error) {
 	var stored []store.CommandFailure
 	if wire.IsID(id) {
-		err = c.db.Run(ctx, store.CommandFailures(mention(id), &stored))
+		err = c.db.Run(ctx, store.CommandFailures(store.SagaMention(id), &stored))
 	}
 	for _, failure := range stored {
 		failures = append(failures, CommandFailure(failure))

@@ -125,9 +125,6 @@ func (c Command[Req, Reply]) belongsTo(p *Participant) error {
 	return nil
 }
 
-// mention starts the text of each error of a saga's commands, so that its id finds them.
-func mention(sagaID string) string { return fmt.Sprintf("saga %q: ", sagaID) }
-
 func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event) (err error) {
 	command, err := wire.DecodeCommand(event.Payload)
 	if err != nil {
@@ -137,8 +134,11 @@ func (p *Participant) receive(ctx context.Context, tx pgx.Tx, event outbox.Event
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
+		if err != nil && command.RootID != "" {
+			err = fmt.Errorf("child of %s%w", store.SagaMention(command.RootID), err)
+		}
 		if err != nil {
-			err = fmt.Errorf("%s%w", mention(command.SagaID), err)
+			err = fmt.Errorf("%s%w", store.SagaMention(command.SagaID), err)
 		}
 	}()
 	return p.carryOut(ctx, tx, event, command)

@@ -139,6 +139,9 @@ func (d *Definition[S]) typed(raw RawSaga, err error) (Saga[S], error) {
 	if err != nil {
 		return Saga[S]{}, err
 	}
+	if raw.Erased {
+		return Saga[S]{Info: raw.Info}, fmt.Errorf("%w: %q", ErrErased, raw.ID)
+	}
 	s, err := state.Decode[S](raw.State)
 	return Saga[S]{Info: raw.Info, State: s}, err
 }

@@ -32,6 +32,7 @@ type cli struct {
 	Sagas      sagasCmd                  `cmd:"" help:"List, show, signal, cancel or resume sagas."`
 	Verify     verifyCmd                 `cmd:"" help:"Check that a consumer has all that a producer published, and fetch what it lacks."`
 	Republish  republishCmd              `cmd:"" help:"Send published events again: an aggregate, a type or a time range."`
+	Erase      eraseCmd                  `cmd:"" help:"Remove an aggregate's payloads, headers and errors from this database, for good."`
 	Policy     policyCmd                 `cmd:"" help:"Show or change what all replicas follow: retention, archiving, topics, the cluster."`
 	Seed       seedCmd                   `cmd:"" help:"Move cursors up, for aggregates whose numbering is already past 1."`
 	Doctor     doctorCmd                 `cmd:"" help:"Check the schema, relays, old transactions and topics."`

@@ -22,6 +22,7 @@ type sagasCmd struct {
 	Resume    sagasResumeCmd    `cmd:"" help:"Give stuck sagas a fresh set of attempts."`
 	MarkDone  sagasMarkDoneCmd  `cmd:"" help:"Say that a stuck step, or a stuck undo, was done by hand."`
 	Terminate sagasTerminateCmd `cmd:"" help:"End a saga where it stands, undoing nothing."`
+	Erase     sagasEraseCmd     `cmd:"" help:"Remove an ended saga's state, history, commands and replies from this database, for good."`
 }
 
 func drawSagas(p *page, sagas ...saga.Info) {

@@ -35,14 +35,17 @@ type Registration struct {
 	StartAt time.Time
 	// Adopts means that a partition with no position carries on from the group's offset.
 	Adopts bool
+	// NewestErased is a time after which no erased event was created. It is zero if none has been erased.
+	NewestErased time.Time
 }
 
 const consumerEpochSQL = `concat_ws('/', inorder.current_epoch(), extract(epoch FROM created_at), generation)`
 
 // ReadRegistration reads a consumer's. It leaves r as it is if there is none.
 func ReadRegistration(consumer string, r *Registration) pg.Statement {
-	return pg.Exec(`SELECT `+consumerEpochSQL+`, start_at, adopts FROM inorder.consumers WHERE name = $1::text`, consumer).
-		Into(&r.Epoch, (*zeronull.Timestamptz)(&r.StartAt), &r.Adopts)
+	return pg.Exec(`SELECT `+consumerEpochSQL+`, start_at, adopts, (SELECT max(created_by) FROM inorder.erasures)
+		FROM inorder.consumers WHERE name = $1::text`, consumer).
+		Into(&r.Epoch, (*zeronull.Timestamptz)(&r.StartAt), &r.Adopts, (*zeronull.Timestamptz)(&r.NewestErased))
 }
 
 // Declaration is what a replica's code says of its consumer.

@@ -27,7 +27,8 @@ const LossByReset = "reset"
 func ResetConsumer(consumer string, start time.Time) []pg.Statement {
 	at := zeronull.Timestamptz(start)
 	return append(deleteAllOf(consumer, "consumer_cursors", "parked", "consumer_losses"),
-		pg.Exec(`UPDATE inorder.consumers SET generation = generation + 1, start_at = $2::timestamptz, adopts = false WHERE name = $1::text`, consumer, at),
+		pg.Exec(`UPDATE inorder.consumers SET generation = generation + 1, began_at = clock_timestamp(), start_at = $2::timestamptz, adopts = false
+			WHERE name = $1::text`, consumer, at),
 		pg.Exec(`UPDATE inorder.consumer_types SET passed = 0 WHERE consumer = $1::text`, consumer),
 		// A subscriber without positions does not go back, and none goes back further than the retention.
 		pg.Exec(`

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -62,6 +63,9 @@ func (s *Store) SweepReplies(ctx context.Context) (err error) {
 	}
 	return err
 }
+
+// SagaMention is in the text of each error of a saga's commands, so that its id finds them.
+func SagaMention(id string) string { return fmt.Sprintf("saga %q: ", id) }
 
 // CommandFailure is a command on which a participant's function has failed.
 type CommandFailure struct {

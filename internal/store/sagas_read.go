@@ -19,7 +19,7 @@ const sagaOverdueSQL = `least(due_at, stalled_at) < (SELECT inorder.saga_now() -
 // SagaInfo is where a saga stands.
 type SagaInfo struct {
 	ID, Definition, Status, Problem string
-	Committed                       bool
+	Committed, Erased               bool
 	StartedAt                       time.Time
 	FinishedAt                      *time.Time
 	Labels                          map[string]string
@@ -31,12 +31,12 @@ type SagaInfo struct {
 // BranchPart starts the name of a part that holds a branch's progress.
 const BranchPart = "branch "
 
-const sagaInfoColumns = `id, definition, status, coalesce(problem, ''), committed, started_at, finished_at, labels::text, progress,
+const sagaInfoColumns = `id, definition, status, coalesce(problem, ''), committed, erased, started_at, finished_at, labels::text, progress,
 	CASE WHEN has_parts THEN inorder.saga_parts_named(id, '` + BranchPart + `') END`
 
 func scanSagaInfo(row pgx.Row, more ...any) (s SagaInfo, err error) {
 	var labels, branches []byte
-	columns := []any{&s.ID, &s.Definition, &s.Status, &s.Problem, &s.Committed, &s.StartedAt, &s.FinishedAt, &labels, &s.Progress, &branches}
+	columns := []any{&s.ID, &s.Definition, &s.Status, &s.Problem, &s.Committed, &s.Erased, &s.StartedAt, &s.FinishedAt, &labels, &s.Progress, &branches}
 	if err = row.Scan(append(columns, more...)...); err == nil && labels != nil {
 		err = json.Unmarshal(labels, &s.Labels)
 	}

@@ -37,7 +37,7 @@ func (t *turn) send(ctx context.Context, f *flow.Frame, action Action) (err erro
 		return err
 	}
 	command := wire.Command{
-		Ref:     wire.Ref{CommandID: t.saga.Key(f), SagaID: t.row.ID, Instance: t.instanceOf(f)},
+		Ref:     wire.Ref{CommandID: t.saga.Key(f), SagaID: t.row.ID, Instance: t.instanceOf(f), RootID: t.row.Root},
 		ReplyTo: t.ReplyTopic, Undoes: t.saga.Undoes(f), Last: t.saga.LastSend(f), Body: body,
 	}
 	// Only what the saga may give up on expires. The rest is wanted however late.

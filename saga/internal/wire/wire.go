@@ -44,6 +44,8 @@ type Ref struct {
 	CommandID string `json:"command_id"`
 	SagaID    string `json:"saga_id"`
 	Instance  string `json:"instance"`
+	// RootID is a child's outermost parent, so that erasing that finds the child's commands in any database.
+	RootID string `json:"root_id,omitempty"`
 }
 
 func (r Ref) check() error {

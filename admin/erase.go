@@ -1,0 +1,222 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/inorder/inorder/internal/pg"
+	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/outbox"
+)
+
+// These, and [ErrUnpublished], are why an erasure is refused. It has then changed nothing.
+var (
+	// ErrNothingToErase means that the database has never had anything of that name, or has swept it all.
+	ErrNothingToErase = errors.New("nothing in this database has that name")
+	// ErrSagaRunning means that a saga would be left without its state, or without an answer.
+	ErrSagaRunning = errors.New("the saga may still be running")
+	// ErrInUse means that the erasure gave up waiting for another transaction. Try again.
+	ErrInUse = errors.New("another transaction is using what is to be erased")
+)
+
+// Erasure says how to erase. The zero value is ready to use.
+type Erasure struct {
+	// Note goes into the audit log, where it stays. Keep the data itself out of it.
+	Note string
+	// DryRun counts and refuses as the erasure would, and changes nothing.
+	DryRun bool
+	// SagaEnded says that another database's saga has ended, though a command of it is unanswered here.
+	SagaEnded bool
+	// Progress, if set, is told from time to time how far long work has got, as in "searched 500 blocks".
+	Progress func(string)
+}
+
+// Erased counts what an erasure removed. All are 0 if an earlier one had left nothing.
+type Erased struct {
+	// Events are those in the outbox, which are now markers.
+	Events int64 `json:"events"`
+	// Parked events are now markers too, so they will never be applied.
+	Parked   int64 `json:"parked"`
+	SetAside int64 `json:"set_aside"`
+	// Sagas have lost their state, history, signals and labels.
+	Sagas int64 `json:"sagas"`
+	// Replies are those that participants had kept.
+	Replies int64 `json:"replies"`
+	// Errors are those of holds and of commands, and Notes those in the audit log.
+	Errors int64 `json:"errors"`
+	Notes  int64 `json:"notes"`
+}
+
+// String lists the counts that are not 0.
+func (e Erased) String() string {
+	var parts []string
+	for _, kind := range []struct {
+		n    int64
+		noun string
+	}{
+		{e.Sagas, "saga"}, {e.Events, "event"}, {e.Parked, "parked event"}, {e.SetAside, "set-aside record"},
+		{e.Replies, "kept answer"}, {e.Errors, "error text"}, {e.Notes, "audit note"},
+	} {
+		if kind.n > 0 {
+			parts = append(parts, count(kind.n, kind.noun))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "no stored data")
+}
+
+// Erase removes an aggregate's payloads, headers and error texts from all of inorder's tables in
+// this database, in one transaction. Each event leaves a marker with its id, version and time, so no gap
+// opens. Events that are appended later are new, and flow as usual.
+//
+// Kafka keeps its copy. If that is delivered here again it is never stored, and a
+// consumer that is added or reset afterwards passes over it.
+func (a *Admin) Erase(ctx context.Context, aggregate outbox.Aggregate, e Erasure) (Erased, error) {
+	erased, err := a.eraseAggregate(ctx, aggregate, e)
+	if err != nil {
+		return Erased{}, fmt.Errorf("erase %.200q: %w", aggregate, err)
+	}
+	return erased, nil
+}
+
+func (a *Admin) eraseAggregate(ctx context.Context, aggregate outbox.Aggregate, e Erasure) (Erased, error) {
+	if err := a.checkErasable(ctx, aggregate.Type, aggregate.ID); err != nil {
+		return Erased{}, err
+	}
+	sagas, err := a.SagasOf(ctx, aggregate)
+	if err != nil {
+		return Erased{}, err
+	}
+	if id, ok := sagas[aggregate]; ok {
+		return Erased{}, fmt.Errorf("these are commands or replies of %q, which may need them; erase that saga", id)
+	}
+	return a.erase(ctx, "erase aggregate", aggregate.String(), e, func(tx store.Tx, n *store.Erased) (bool, error) {
+		return e.eraseEvents(ctx, tx, []outbox.Aggregate{aggregate}, n)
+	})
+}
+
+// EraseSaga is [Admin.Erase] for a saga that has ended, with its children: their state, history,
+// signals, labels, commands and replies. Call it in the saga's database, and then in each participant's.
+// The events that its steps emitted belong to their own aggregates. It reads every retained event.
+func (a *Admin) EraseSaga(ctx context.Context, id string, e Erasure) (Erased, error) {
+	erased, err := a.eraseSaga(ctx, id, e)
+	if err != nil {
+		return Erased{}, fmt.Errorf("erase saga %.200q: %w", id, err)
+	}
+	return erased, nil
+}
+
+func (a *Admin) eraseSaga(ctx context.Context, id string, e Erasure) (Erased, error) {
+	if err := a.checkErasable(ctx, id); err != nil {
+		return Erased{}, err
+	}
+	db, err := store.Open(ctx, a.db.Pool, a.db.Schema)
+	if err != nil {
+		return Erased{}, err
+	}
+	traces := &store.SagaTraces{ID: id}
+	if err := a.db.Run(ctx, store.SagaFamily(id, &traces.Family)); err != nil {
+		return Erased{}, err
+	}
+	if err := checkEnded(id, traces.Family); err != nil {
+		return Erased{}, err
+	}
+	if err := db.TraceSaga(ctx, traces, func(blocks int) { e.report("searched " + count(int64(blocks), "block")) }); err != nil {
+		return Erased{}, err
+	}
+	if traces.Unanswered != "" && !e.SagaEnded {
+		return Erased{}, fmt.Errorf("%w: %s; if it has ended in its own database, say so with --ended", ErrSagaRunning, traces.Unanswered)
+	}
+	return a.erase(ctx, "erase saga", id, e, func(tx store.Tx, n *store.Erased) (bool, error) {
+		var family []store.Relative
+		if err := tx.Run(ctx, traces.LockFamily(&family)); err != nil {
+			return false, err
+		}
+		if err := checkEnded(id, family); err != nil { // A call's late result wakes a saga that had ended.
+			return false, err
+		}
+		found, err := e.eraseEvents(ctx, tx, traces.Streams(), n)
+		if err != nil {
+			return false, err
+		}
+		err = tx.Run(ctx, traces.Erase(n)...)
+		return found || *n != store.Erased{}, err
+	})
+}
+
+func (a *Admin) checkErasable(ctx context.Context, names ...string) error {
+	if slices.ContainsFunc(names, func(name string) bool { return name == "" || !pg.IsText(name) }) {
+		return ErrNothingToErase
+	}
+	return a.checkSchema(ctx)
+}
+
+func checkEnded(id string, family []store.Relative) error {
+	for _, relative := range family {
+		switch {
+		case relative.ID == id && relative.Root != "":
+			return fmt.Errorf("it is a child, whose parent has its data too; erase %q", relative.Root)
+		case !relative.Finished:
+			return fmt.Errorf("%w: %q is %s; let it end, or cancel or terminate it", ErrSagaRunning, relative.ID, relative.Status)
+		}
+	}
+	return nil
+}
+
+// errDryRun rolls a transaction back.
+var errDryRun = errors.New("dry run")
+
+// erase runs work, which reports whether it found anything, and audits it.
+func (a *Admin) erase(ctx context.Context, action, subject string, e Erasure, work func(store.Tx, *store.Erased) (bool, error)) (Erased, error) {
+	var n store.Erased
+	err := store.InTx(ctx, a.db, func(tx store.Tx) error {
+		if err := tx.Run(ctx, store.BeginErasure, store.WaitForLocks(producerPatience)); err != nil {
+			return err
+		}
+		found, err := work(tx, &n)
+		if err == nil && !found { // A repeated erasure is no mistake.
+			err = tx.Run(ctx, store.WasAudited(action, subject, &found))
+		}
+		switch {
+		case err != nil:
+			return err
+		case !found:
+			return fmt.Errorf("%w; letter case, spaces and quotes count", ErrNothingToErase)
+		case e.DryRun:
+			return errDryRun
+		}
+		return tx.Run(ctx, store.Audit(a.entry(action, subject, Erased(n).String(), e.Note)))
+	})
+	switch code := pg.Code(err); {
+	case code == pgerrcode.LockNotAvailable, code == pgerrcode.DeadlockDetected:
+		err = fmt.Errorf("%w, such as a handler's, or a republish or reconcile of many aggregates; try again", ErrInUse)
+	case errors.Is(err, errDryRun):
+		err = nil
+	}
+	return Erased(n), err
+}
+
+func (e Erasure) eraseEvents(ctx context.Context, tx store.Tx, aggregates []outbox.Aggregate, n *store.Erased) (found bool, err error) {
+	extents, err := tx.Extents(ctx, aggregates)
+	if err != nil || len(extents) == 0 {
+		return false, err
+	}
+	for _, extent := range extents {
+		if extent.Unpublished > 0 {
+			return true, fmt.Errorf("%w: version %d of %q; let a relay publish it, or see `inorder inspect` for what holds it",
+				ErrUnpublished, extent.Unpublished, extent.Aggregate)
+		}
+	}
+	return true, tx.EraseAggregates(ctx, extents, n, func() { e.report("gone through " + count(n.Events, "event")) })
+}
+
+func (e Erasure) report(text string) {
+	if e.Progress != nil {
+		e.Progress(text)
+	}
+}

@@ -1,0 +1,20 @@
+package main
+
+import "testing"
+
+func TestEraseAsksFirstAndSaysWhatItDidOrWhyNot(t *testing.T) {
+	f := setUp(t)
+	f.append(1, "secret")
+	f.contains(f.run(exitFailed, "", "erase", f.topic, "42", "--yes"), "would lose an unpublished event", "version 1")
+	f.contains(f.run(exitFailed, "", "erase", f.topic, "43", "--dry-run"), "nothing in this database has that name")
+	f.contains(f.run(exitFailed, "", "sagas", "erase", "42", "--yes"), `erase saga "42": nothing in this database has that name`)
+	f.run(exitUsage, "", "erase", f.topic, "", "--yes")
+	f.relay()
+	f.awaitHealth()
+
+	f.contains(f.run(0, "", "erase", f.topic, "42", "--dry-run", "--yes", "--json"), `"events": 1`)
+	f.contains(f.run(exitFailed, "n\n", "erase", f.topic, "42"), "would erase "+f.topic+"/42 for good: 1 event", "nothing was changed")
+	f.contains(f.run(0, "y\n", "erase", f.topic, "42", "--note=request 17"), "erased "+f.topic+"/42: 1 event")
+	f.contains(f.run(0, "", "erase", f.topic, "42", "--yes"), "no stored data")
+	f.contains(f.run(0, "", "audit"), "erase aggregate", "request 17")
+}
