@@ -25,6 +25,9 @@ const (
 	maxOverdue = 2
 	// maxHeldBytes bounds the payloads that the sender holds.
 	maxHeldBytes = 8 * cursor.PageBytes
+	// See [dispatcher.gather]. One wave in mergeEvery waits longer.
+	slowRoundTrip, gatherTime, longestMerge = 4 * time.Millisecond, time.Millisecond, 50 * time.Millisecond
+	mergeEvery                              = 32
 	// stallMemory is how long a replica counts as stalled after it last tried to
 	// send. Then it takes shards again, to see whether the broker is back.
 	stallMemory = 30 * time.Second
@@ -63,6 +66,8 @@ type dispatcher struct {
 	// cannot pile up memory.
 	records, bytes int
 	overdue        map[outbox.Aggregate]int
+	// roundTrip is how long the latest wave took to get its first answer.
+	roundTrip time.Duration
 	// unansweredSince is the first try since the broker last answered for itself.
 	unansweredSince, lastTry time.Time
 	lastFailure              error
@@ -166,14 +171,33 @@ func (d *dispatcher) stall() error {
 }
 
 func (d *dispatcher) run(ctx context.Context) {
-	for {
+	for turn := 1; ; turn++ {
 		select {
 		case <-ctx.Done():
 			return
 		case <-d.ready:
 		}
+		d.gather(turn%mergeEvery == 0)
 		if waveCtx, w, records := d.nextWave(); len(records) > 0 {
 			d.sender.Send(waveCtx, records, w.report)
+		}
+	}
+}
+
+// gather lets a slow broker's answers arrive, so that their successors leave together. A broker has one
+// request out at a time: two groups of aggregates that take turns get half the rate of one. Usually
+// this waits for the rest of one answer. To merge groups that have come apart, it waits for the next.
+func (d *dispatcher) gather(merge bool) {
+	for began := time.Now(); ; time.Sleep(gatherTime) {
+		d.mu.Lock()
+		awaited, roundTrip := d.awaited, d.roundTrip
+		d.mu.Unlock()
+		limit := gatherTime
+		if merge {
+			limit = min(roundTrip, longestMerge)
+		}
+		if awaited == 0 || roundTrip < slowRoundTrip || time.Since(began) >= limit {
+			return
 		}
 	}
 }
@@ -185,6 +209,7 @@ type wave struct {
 	from       *cursor.Window
 	flights    []flight
 	unreported int
+	sent       time.Time
 	finish     func()
 }
 
@@ -236,7 +261,7 @@ func (d *dispatcher) nextWave() (context.Context, *wave, []publish.Record) {
 // ignore that, so the timeout is ours to enforce.
 func (w *wave) startTimers() context.Context {
 	ctx, cancel := context.WithCancelCause(w.sending)
-	sent := time.Now()
+	w.sent = time.Now()
 	late := time.AfterFunc(lateAfter, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -246,7 +271,7 @@ func (w *wave) startTimers() context.Context {
 	timeout = time.AfterFunc(w.config.AckTimeout, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if left := w.timeLeft(sent); left > 0 && ctx.Err() == nil {
+		if left := w.timeLeft(w.sent); left > 0 && ctx.Err() == nil {
 			timeout.Reset(left)
 			return
 		}
@@ -272,6 +297,9 @@ func (w *wave) eachUnanswered(do func(*flight)) {
 func (w *wave) report(i int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.unreported == len(w.flights) {
+		w.roundTrip = time.Since(w.sent)
+	}
 	f := &w.flights[i]
 	w.records, w.bytes = w.records-1, w.bytes-f.Size
 	if err == nil || errors.Is(err, publish.ErrRefused) || errors.Is(err, publish.ErrNoTopic) {
