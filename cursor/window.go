@@ -16,7 +16,7 @@ const (
 const (
 	// Reading pauses at these bounds, so the window passes them by two pages at most.
 	windowEvents = 8 * PageRows
-	windowBytes  = 8 * PageBytes
+	windowBytes  = 3 * PageBytes
 	// It pauses here already if enough aggregates are sending. More events would only
 	// wait, fall out of the processor's caches, and have their cursors saved halfway.
 	ampleEvents = 2 * PageRows
