@@ -34,26 +34,27 @@ const restoreLockTimeoutSQL = `set_config('lock_timeout', current_setting('inord
 // lockCursorsSQL also moves the cursors as hoped, which is usual and then leaves
 // nothing more to write. It scans no table, so it has no plan to go wrong. Its
 // WHERE is always true, and spares the lock's settings a statement of their own.
-func lockCursorsSQL(rows, then string) string {
+func lockCursorsSQL(rows, start, then string) string {
 	return fmt.Sprintf(`
 		INSERT INTO inorder.consumer_cursors AS c (consumer, aggregate_type, aggregate_id, next_version, last_id, latest_at, outbox)
 		SELECT $1::text, %s
-		WHERE (SELECT set_config('inorder_consumer.lock_timeout', current_setting('lock_timeout'), true)
-			|| set_config('lock_timeout', '%d', true) || pg_advisory_xact_lock_shared($2::bigint)::text <> '')
+		WHERE num_nulls(set_config('inorder_consumer.lock_timeout', current_setting('lock_timeout'), true),
+			set_config('lock_timeout', '%d', true), pg_advisory_xact_lock_shared($2::bigint)) = 0
 		ON CONFLICT (aggregate_id, aggregate_type, consumer) DO UPDATE
 		SET was_version = c.next_version, was_last_id = c.last_id, was_latest_at = c.latest_at,
 			next_version = excluded.next_version, last_id = excluded.last_id, latest_at = greatest(c.latest_at, excluded.latest_at),
 			outbox = coalesce(nullif(c.outbox, ''), excluded.outbox)
 		RETURNING was_version, was_last_id, was_latest_at, abandoned_at, first_version, outbox, outbox_from, waiting,
-			CASE WHEN was_version = 0 THEN (SELECT inorder.start_of($1::text)) ELSE start_at END, %s`,
-		rows, cursorWait.Milliseconds(), then)
+			CASE WHEN was_version = 0 THEN %s ELSE start_at END, %s`,
+		rows, cursorWait.Milliseconds(), start, then)
 }
 
-// For one aggregate, arrays would cost more than the write.
+// For one aggregate, arrays and a subquery would cost more than the write.
 var (
-	lockOneCursorSQL   = lockCursorsSQL(`$3::text, $4::text, $5::bigint, $6::text, $7::timestamptz, $8::text`, restoreLockTimeoutSQL)
+	lockOneCursorSQL = lockCursorsSQL(`$3::text, $4::text, $5::bigint, $6::text, $7::timestamptz, $8::text`,
+		`inorder.start_of($1::text)`, restoreLockTimeoutSQL)
 	lockManyCursorsSQL = lockCursorsSQL(`unnest($3::text[]), unnest($4::text[]), unnest($5::bigint[]), unnest($6::text[]),
-		unnest($7::timestamptz[]), unnest($8::text[])`, `''`)
+		unnest($7::timestamptz[]), unnest($8::text[])`, `(SELECT inorder.start_of($1::text))`, `''`)
 )
 
 // LockCursors locks the cursors in the order given, and fills in how they were.

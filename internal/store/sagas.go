@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/inorder/inorder/internal/pg"
 )
@@ -77,10 +78,13 @@ func TryLockSaga(id string, free *bool) pg.Statement {
 
 // LockSagaAgain locks a saga that is still as it was saved, and sets *s to that.
 func LockSagaAgain(s *LockedSaga, saved LockedSaga) pg.Statement {
-	return pg.Exec(`SELECT at FROM inorder.saga_lock_again($1::text, $2::integer, $3::timestamptz) at WHERE at IS NOT NULL`,
+	return pg.Exec(`SELECT inorder.saga_lock_again($1::text, $2::integer, $3::timestamptz)`,
 		saved.ID, saved.Revision, saved.Due).Each(func(rows pgx.Rows) error {
-		*s = saved
-		return rows.Scan(&s.Now)
+		err := rows.Scan((*zeronull.Timestamptz)(&saved.Now))
+		if err == nil && !saved.Now.IsZero() {
+			*s = saved
+		}
+		return err
 	})
 }
 
