@@ -122,6 +122,10 @@ func (a *Applied) turn(in Arrival, start Start) (due bool, _ Cause) {
 		if checkable && event.PreviousID != a.LastID && !abandoned {
 			return false, contradiction
 		}
+		// Only its age speaks against it, and that is too little to throw away what is stored.
+		if abandoned && !checkable && in.Parked {
+			return false, contradiction
+		}
 		return !abandoned || checkable && event.PreviousID == a.LastID, ""
 	}
 

@@ -46,6 +46,8 @@ func arrive(line string) cursor.Arrival {
 			in.Parked = true
 		case "shelved":
 			in.Parked, in.Shelved = true, true
+		case "adopted":
+			in.Parked, in.Adopted = true, true
 		case "retried":
 			in.Attempts = 1
 		}
@@ -69,6 +71,17 @@ func TestWhatAConsumerDoesWithEachEvent(t *testing.T) {
 		"a restored producer forks": {lines: []string{
 			"a1: apply", "a2: apply", "a3: apply", "b2 after a1 at 9: fork", "b3 at 2: fork", "b4: fork", "a4: apply",
 		}},
+		"after a fork is resolved, the old history is a duplicate": {lines: []string{
+			"a1: apply", "a2: apply", "a3: apply", "resolve from 2", "a2: drop", "b2 after a1 at 9: apply", "a2: drop", "a3: drop", "b3 at 10: apply",
+		}},
+		"the new history is applied even if its clock is behind": {lines: []string{
+			"a1: apply", "a2 at 9: apply", "resolve from 2", "b2 after a1 claimed adopted: apply", "b3: apply",
+		}},
+		"a parked event is not thrown away for its age alone": {lines: []string{
+			"a1 at 9 from x: apply", "resolve from 1", "b1 from y claimed adopted: apply", "b2 after ? from y claimed shelved: fork",
+			"resolve from 2", "b2 after ? from y claimed adopted: apply",
+		}},
+		"a late marker is no fork": {lines: []string{"a1: apply", "a2: apply", "b1 marker at 9: drop", "b1 at 9: fork"}},
 		"a shelved event may be a duplicate, and a parked one may not": {lines: []string{
 			"a1: apply", "a2: apply", "a1 claimed shelved: drop", "b1 claimed parked: fork",
 		}},
@@ -84,6 +97,10 @@ func TestWhatAConsumerDoesWithEachEvent(t *testing.T) {
 		var at cursor.Applied
 		var told []string
 		for _, line := range story.lines {
+			if _, err := fmt.Sscanf(line, "resolve from %d", &at.Next); err == nil {
+				at.LastID, at.AbandonedAt, told = "", at.LatestAt, append(told, line)
+				continue
+			}
 			arrival, _, _ := strings.Cut(line, ":")
 			judgement, cause := at.Take(arrive(arrival), story.start)
 			words := map[cursor.Judgement]string{
