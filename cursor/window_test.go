@@ -319,3 +319,61 @@ func TestReadingPausesWhileEnoughAggregatesAreSendingAndNoneIsLate(t *testing.T)
 		t.Error("the aggregate still counts as late")
 	}
 }
+
+func TestAGapThatClosesBeforeItIsSavedIsNeverRecorded(t *testing.T) {
+	s := newStory(t)
+	s.admit("a2")
+	s.reads("a1-2", "a2")
+	s.admit("a1")
+	s.sends("a1")
+	s.saves("a1-2 behind for 1s; 1 settled")
+}
+
+func TestAHoldThatAnotherRelayRaisedIsOwedToo(t *testing.T) {
+	s := newStory(t)
+	s.admit("a1")
+	s.adopt(stored("a", 1, cursor.Hold{Through: 3, Reason: cursor.Behind}))
+	s.reads("a2-3", "a2 a3")
+}
+
+func TestAHoldThatItsCursorHasPassedIsReleased(t *testing.T) {
+	s := newStory(t)
+	s.adopt(stored("a", 4, cursor.Hold{Through: 3, Reason: cursor.Behind}))
+	s.reads("", "")
+	s.saves("a released")
+}
+
+func TestRowsThatArriveAfterAFailureAreLeftToTheHold(t *testing.T) {
+	s := newStory(t)
+	s.admit("a1 a3")
+	s.sends("a1")
+	ranges := s.Wanted()
+	s.fail("a1", cursor.Unavailable)
+	s.CatchUp(ranges, eventRows("a2 a3"))
+	s.sends("")
+	s.saves("a1-3 unavailable for 1m0s; 1 settled")
+}
+
+func TestLargeEventsFillAQueueSooner(t *testing.T) {
+	s := newStory(t)
+	s.Admit([]cursor.Row{eventRow("a", 1, cursor.PageBytes), eventRow("a", 2, 0)}, nil)
+	s.reads("", "")
+	s.sends("a1")
+	s.confirm("a1")
+	s.sends("")
+	s.reads("a2-2", "a2")
+}
+
+func TestOnlyAnAggregatesFirstAdvanceIsMarkedAsNew(t *testing.T) {
+	s := newStory(t)
+	s.admit("a1 a2 b2", stored("b", 2, cursor.Hold{Reason: cursor.Behind}))
+	s.sends("a1 b2")
+	s.confirm("a1")
+	s.confirm("b2")
+	first := s.collects(true, "a at 2; b at 3").Advances
+	s.sends("a2")
+	s.confirm("a2")
+	if second := s.collects(true, "a at 3; 1 settled").Advances; !first[0].First || first[1].First || second[0].First {
+		t.Errorf("the advances are %+v, and then %+v", first, second)
+	}
+}

@@ -122,7 +122,7 @@ func (s *Saga) hear(f *Frame, m Message) {
 		// A stop cut the call short. It may have taken effect, and is no failure.
 		s.log(f, Interrupted, m.Detail)
 		if !f.Undoing {
-			f.Effect, f.Quiet = Maybe, f.Due
+			f.unanswered()
 		}
 		f.Phase, f.Due = Ready, time.Time{}
 	case f.racing() && !f.Undoing && f.Phase == Waiting:

@@ -194,6 +194,13 @@ func (f *Frame) heard() (at time.Time, ok bool) {
 	return f.Heard, f.Phase == Answered
 }
 
+// unanswered notes that f's call may yet take effect. An earlier call may outlast it, if a deploy has shortened the timeout.
+func (f *Frame) unanswered() {
+	if f.Effect = Maybe; f.Due.After(f.Quiet) {
+		f.Quiet = f.Due
+	}
+}
+
 func (f *Frame) end() {
 	if !f.Undoing && f.Effect != None {
 		f.Redone = f.Refusals

@@ -173,7 +173,7 @@ func (s *Saga) Fail(f *Frame, how Event, detail string) {
 	}
 	switch {
 	case f.Phase == Waiting && kind == External && how != Refused && !f.Undoing:
-		f.Effect, f.Quiet = Maybe, f.Due
+		f.unanswered()
 	case (f.Command != "" || f.Confirming) && how == Refused:
 		f.Command, f.Confirming = "", false
 		f.Refusals++

@@ -126,3 +126,35 @@ func TestLastSendStaysTheLastWhenADeployAllowsMore(t *testing.T) {
 		t.Errorf("the saga is %s, and would send the command again", s.Status())
 	}
 }
+
+func TestProgressIsRefusedByADefinitionThatItDoesNotFit(t *testing.T) {
+	steps := []*flow.Step{step("g", flow.Parallel, []*flow.Step{step("a", flow.Local)}), step("change", flow.Amend)}
+	for stored, fits := range map[string]bool{
+		`{"steps":[{"step":"g","branches":[{"steps":[{"step":"a"}]}]}],"aside":{"step":"change[3]"}}`: true,
+		`{"aside":{"step":"@parent"}}`:                                   true,
+		`{"steps":[{"step":"other"}]}`:                                   false,
+		`{"steps":[{"step":"g"},{"step":"change"}]}`:                     false,
+		`{"steps":[{"step":"g","branches":[{},{}]}]}`:                    false,
+		`{"steps":[{"step":"g","branches":[{"steps":[{"step":"b"}]}]}]}`: false,
+		`{"aside":{"step":"finally"}}`:                                   false,
+	} {
+		var progress flow.Progress
+		if err := json.Unmarshal([]byte(stored), &progress); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := flow.Load(steps, progress, "instance", time.Time{}); (err == nil) != fits {
+			t.Errorf("%s: %v", stored, err)
+		}
+	}
+}
+
+func TestBranchesThatRunSideBySideHaveTheirOwnStreamsOfCommands(t *testing.T) {
+	s, _, _ := racing(t)
+	var branches []string
+	for f := range s.All() {
+		branches = append(branches, s.BranchOf(f))
+	}
+	if diff := cmp.Diff([]string{"", "race/0", "race/1"}, branches); diff != "" {
+		t.Errorf("branches (-want +got):\n%s", diff)
+	}
+}
