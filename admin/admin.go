@@ -29,15 +29,34 @@ type Config struct {
 	Schema string
 	// Actor names who is at work, in the audit log, beside the database role.
 	Actor string
+	// Progress, if set, is called as [Admin.Retry], [Admin.RetryParked] and [Admin.ResumeSagas] go on.
+	Progress func(Progress)
+}
+
+// Progress is how far a repair of many items has got.
+type Progress struct {
+	// Verb says what has become of the items that are Done, as in "retried".
+	Verb string
+	// Total is 0 if it is not known.
+	Done, Total int
+}
+
+// String returns it as in "retried 3 of 20".
+func (p Progress) String() string {
+	if p.Total == 0 {
+		return fmt.Sprint(p.Verb, " ", p.Done)
+	}
+	return fmt.Sprint(p.Verb, " ", p.Done, " of ", p.Total)
 }
 
 // Admin inspects and repairs one schema. It is safe for concurrent use, and
 // beside running relays and consumers.
 type Admin struct {
-	db      pg.DB
-	actor   string
-	sagas   *saga.Client
-	backlog backlogCache
+	db       pg.DB
+	actor    string
+	sagas    *saga.Client
+	backlog  backlogCache
+	progress func(Progress)
 }
 
 // New returns an Admin for the schema in pool. It does no I/O.
@@ -53,7 +72,10 @@ func New(pool *pgxpool.Pool, config Config) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Admin{db: pg.DB{Pool: pool, Schema: schema}, actor: config.Actor, sagas: sagas.As(config.Actor)}, nil
+	if config.Progress == nil {
+		config.Progress = func(Progress) {}
+	}
+	return &Admin{db: pg.DB{Pool: pool, Schema: schema}, actor: config.Actor, sagas: sagas.As(config.Actor), progress: config.Progress}, nil
 }
 
 func (a *Admin) checkSchema(ctx context.Context) error {

@@ -62,6 +62,7 @@ func (a *Admin) Retry(ctx context.Context, filter HoldFilter) (retried int, err 
 		return 0, err
 	}
 	for batch := range slices.Chunk(column(holds, Hold.Aggregate), batchRows) {
+		a.progress(Progress{"retried", retried, len(holds)})
 		subject := batch[0].String()
 		if len(batch) > 1 {
 			subject += " to " + batch[len(batch)-1].String()

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/consumer"
@@ -62,10 +63,9 @@ func (a *Admin) operator(note string) consumer.Operator {
 func (a *Admin) RetryParked(ctx context.Context, filter ParkedFilter) (int, error) {
 	parked, err := a.Parked(ctx, filter)
 	retried := 0
+	parked = slices.DeleteFunc(parked, func(p Parked) bool { return p.Cause != consumer.Failed })
 	for _, p := range parked {
-		if p.Cause != consumer.Failed {
-			continue
-		}
+		a.progress(Progress{"retried", retried, len(parked)})
 		if _, err := a.operator("").Retry(ctx, p.Consumer, p.Aggregate()); err != nil {
 			return retried, err
 		}

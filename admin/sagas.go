@@ -24,6 +24,7 @@ func (a *Admin) ResumeSagas(ctx context.Context, definition string) (resumed int
 			return resumed, err
 		}
 		for _, info := range stuck {
+			a.progress(Progress{Verb: "resumed", Done: resumed})
 			if err := a.sagas.Resume(ctx, info.ID); err == nil {
 				resumed++
 			} else if !errors.Is(err, saga.ErrNotStuck) {

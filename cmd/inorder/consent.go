@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/inorder/inorder/admin"
 )
 
 // consent is the flags of a command that discards something.
@@ -20,6 +22,7 @@ func (s *session) confirm(ctx context.Context, c consent, plan func(*page)) erro
 	if c.Yes {
 		return nil
 	}
+	s.meter.stop()
 	p := newPage(s.stderr)
 	plan(p)
 	fmt.Fprint(p.out, "Go ahead? [y/N] ")
@@ -58,12 +61,12 @@ func carryOut[T any](ctx context.Context, s *session, c consent, verb string, it
 		if ctx.Err() != nil {
 			break
 		}
+		s.progress("%s", admin.Progress{Verb: verb, Done: done, Total: len(items)})
 		if err := act(item); err != nil {
 			fmt.Fprintln(s.stderr, "inorder:", printable(err.Error()))
 		} else {
 			done++
 		}
-		s.progress("%s %d of %d", verb, done, len(items))
 	}
 	if err := s.tally(verb, done); err != nil || done == len(items) {
 		return err

@@ -19,6 +19,7 @@ func (migrateUpCmd) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	s.progress("migrating schema %s; open transactions may keep that waiting", s.Schema)
 	if err := migrations.Up(ctx, pool, s.Schema); err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 
 // show prints a result: value as JSON, or what draw makes of it for people.
 func (s *session) show(value any, draw func(*page)) error {
+	s.meter.stop()
 	if !s.JSON {
 		p := newPage(s.stdout)
 		draw(p)
@@ -119,14 +120,4 @@ func about(estimated bool, value any) string {
 		return fmt.Sprintf("about %v (estimated)", value)
 	}
 	return fmt.Sprint(value)
-}
-
-// progress says how far long work has got, at most once a second.
-func (s *session) progress(format string, args ...any) {
-	if s.progressedAt.IsZero() {
-		s.progressedAt = time.Now()
-	} else if time.Since(s.progressedAt) >= time.Second {
-		s.progressedAt = time.Now()
-		fmt.Fprintf(s.stderr, format+"\n", args...)
-	}
 }

@@ -24,6 +24,7 @@ func (c reconcileCmd) Run(ctx context.Context, s *session, a *admin.Admin) (err 
 			return err
 		}
 	}
+	r.Progress(admin.Reconciled{})
 	result, err := a.Reconcile(ctx, r)
 	if err != nil {
 		return err

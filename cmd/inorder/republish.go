@@ -56,10 +56,11 @@ func (c republishCmd) Run(ctx context.Context, s *session, a *admin.Admin) error
 		defer publisher.Close()
 		sender, verb = publisher, "republished"
 	}
+	progress := func(r admin.Republished) { s.progress("%s %d events", verb, r.Events) }
+	progress(admin.Republished{})
 	result, err := a.Republish(ctx, sender, admin.Republication{
 		Selection: admin.Selection{AggregateType: c.Type, AggregateID: c.ID, FromVersion: c.FromVersion, Since: c.Since.at, Until: c.Until.at},
-		Topics:    topics, DryRun: c.DryRun,
-		Progress: func(r admin.Republished) { s.progress("%s %d events", verb, r.Events) },
+		Topics:    topics, DryRun: c.DryRun, Progress: progress,
 	})
 	if err != nil {
 		return fmt.Errorf("after %d events: %w", result.Events, err)

@@ -17,6 +17,7 @@ func (c seedCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 		Query: c.Query, Note: c.Note, DryRun: c.DryRun || !c.Yes,
 		Progress: func(r admin.Seeded) { s.progress("moved %d cursors", r.Moved) },
 	}
+	seeding.Progress(admin.Seeded{})
 	result, err := a.Seed(ctx, seeding)
 	plan := func(p *page) {
 		p.line("would move %d of %d cursors; the versions that they pass can never be appended", result.Moved, result.Aggregates)
@@ -29,6 +30,7 @@ func (c seedCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 			return err
 		}
 		seeding.DryRun = false
+		seeding.Progress(admin.Seeded{})
 		result, err = a.Seed(ctx, seeding)
 	}
 	if err != nil {

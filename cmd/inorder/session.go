@@ -28,8 +28,8 @@ type session struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
-	pool         *pgxpool.Pool
-	progressedAt time.Time
+	pool  *pgxpool.Pool
+	meter meter
 }
 
 const connectTimeout = 10 * time.Second
@@ -70,10 +70,11 @@ func (s *session) admin(ctx context.Context) (*admin.Admin, error) {
 	if me, err := user.Current(); err == nil {
 		actor = me.Username + "@" + actor
 	}
-	return admin.New(pool, admin.Config{Schema: s.Schema, Actor: actor})
+	return admin.New(pool, admin.Config{Schema: s.Schema, Actor: actor, Progress: func(p admin.Progress) { s.progress("%s", p) }})
 }
 
 func (s *session) close() {
+	s.meter.stop()
 	if s.pool != nil {
 		pg.Close(s.pool)
 	}

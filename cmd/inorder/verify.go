@@ -41,6 +41,7 @@ func (c verifyCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 		Producer: producer, Consumer: c.Consumer, Repair: c.Repair && !c.DryRun, Note: c.Note, Patience: time.Duration(c.Patience), Limit: c.Limit,
 		Progress: func(aggregates int64) { s.progress("compared %d aggregates", aggregates) },
 	}
+	verification.Progress(0)
 	result, err := a.Verify(ctx, verification)
 	if verification.Accept = result.Unrepairable(); err == nil && c.Accept && !c.DryRun && verification.Accept > 0 {
 		err = s.confirm(ctx, c.consent, func(p *page) {
