@@ -44,6 +44,11 @@ func (a *Admin) run(words string, command ...string) Advice {
 	return Advice{words, shell.Command(a.db.Schema, command...)}
 }
 
+// runElsewhere is run for another service's database. That one's schema is not known here, so the command names none.
+func runElsewhere(words string, command ...string) Advice {
+	return Advice{words, shell.Command("", command...)}
+}
+
 // runOn is run for a command that ends with an aggregate.
 func (a *Admin) runOn(aggregate outbox.Aggregate, words string, command ...string) Advice {
 	return a.run(words, append(command, shell.Operands(aggregate.Type, aggregate.ID)...)...)

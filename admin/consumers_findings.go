@@ -38,7 +38,7 @@ func (a *Admin) ConsumerProblems(c Consumer) []Finding {
 	} {
 		if n := parked[kind.cause]; n > 0 {
 			found = append(found, NewFinding("parked_"+string(kind.cause), count(n, "event")+" "+fmt.Sprintf(kind.what, c.Name),
-				a.run("", "parked", "list", "--consumer="+c.Name)))
+				a.run("", "parked", "list", "--consumer="+c.Name, "--cause="+string(kind.cause))))
 		}
 	}
 	if c.SetAside > 0 {

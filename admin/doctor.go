@@ -148,18 +148,18 @@ func (t Topic) findings() []Finding {
 			Advice{"grant access, or create it with", "kafka-topics.sh --bootstrap-server $KAFKA_BROKERS --create --topic " + shell.Quote(t.Name)})}
 	}
 	var found []Finding
-	check := func(amiss bool, code, what, setting string) {
+	check := func(amiss bool, code, what string, advice Advice) {
 		if amiss && t.SettingsErr == nil {
-			found = append(found, NewFinding(code, "topic "+t.Name+" "+what,
-				Advice{Command: alterTopic(t.Name, setting)}))
+			found = append(found, NewFinding(code, "topic "+t.Name+" "+what, advice))
 		}
 	}
+	set := func(setting string) Advice { return Advice{Command: alterTopic(t.Name, setting)} }
 	check(t.MaxMessageBytes < 1_000_000+4096, "topic_size",
 		fmt.Sprintf("takes %d bytes, so an event that append accepts can become a dead letter", t.MaxMessageBytes),
-		fmt.Sprint("max.message.bytes=", kafkaDefaultLimit))
-	check(t.Compacted, "topic_compacted", "is compacted, which deletes all but an aggregate's last event", "cleanup.policy=delete")
-	check(t.UncleanElection, "topic_unclean", "may elect a leader that lacks confirmed events", "unclean.leader.election.enable=false")
-	check(t.Replicas > 1 && t.MinInSync < 2, "topic_in_sync", "confirms events that only one broker has", "min.insync.replicas=2")
+		set(fmt.Sprint("max.message.bytes=", kafkaDefaultLimit)))
+	check(t.Compacted, "topic_compacted", "is compacted, which deletes all but an aggregate's last event", set("cleanup.policy=delete"))
+	check(t.UncleanElection, "topic_unclean", "may elect a leader that lacks confirmed events", set("unclean.leader.election.enable=false"))
+	check(t.Replicas > 1 && t.MinInSync < 2, "topic_in_sync", "confirms events that only one broker has", set("min.insync.replicas=2"))
 	if t.SettingsErr != nil {
 		found = append(found, NewFinding(Unchecked, fmt.Sprintf("could not check the settings of topic %s: %v", t.Name, t.SettingsErr),
 			Advice{Words: "grant DescribeConfigs on the topic"}))

@@ -77,9 +77,18 @@ func (a *Admin) ExplainParked(p Parked) Finding {
 			a.runOn(p.Aggregate(), "or, if the second producer has replaced the first, follow it with", "parked", "resolve-fork", "--consumer="+p.Consumer, "--conflicts"))
 	default:
 		return finding(fmt.Sprintf("has version %d, and is waiting for %d", p.Version, p.Expected),
-			a.runOn(p.Aggregate(), "on the producer's database, run", "republish", "--from-version", strconv.FormatInt(p.Expected, 10)),
+			runElsewhere("with the producer's DATABASE_URL and INORDER_SCHEMA, run",
+				append([]string{"republish", "--from-version", strconv.FormatInt(p.Expected, 10)}, shell.Operands(p.AggregateType, p.AggregateID)...)...),
 			repair("or do without, with", "skip"))
 	}
+}
+
+// ExplainSetAside says what to do about a record that is not an event.
+func (a *Admin) ExplainSetAside(r SetAside) Finding {
+	f := NewFinding("set_aside", "consumer "+r.Consumer+" could not read a record of topic "+r.Topic+" as an event",
+		a.run("find who writes such records, and delete this one with", "set-aside", "discard", "--consumer="+r.Consumer, strconv.FormatInt(r.ID, 10)))
+	f.Error = r.Reason
+	return f
 }
 
 // ExplainSaga says why a saga cannot go on, and what to do. It returns nothing for one that can.
@@ -112,9 +121,8 @@ func (a *Admin) blocked(info saga.Info) Finding {
 	return f
 }
 
-// explainWait points to the participant's database. Its schema is not known here, so the commands name none.
 func explainWait(id string, wait saga.Awaited) Finding {
 	return NewFinding("saga_waits", wait.String(),
-		Advice{"if this lasts, run in the database of " + wait.Participant, shell.Command("", append([]string{"inspect"}, shell.Operands(id)...)...)},
-		Advice{"if the command has not reached it, run there", shell.Command("", "status")})
+		runElsewhere("if this lasts, take the DATABASE_URL and INORDER_SCHEMA of "+wait.Participant+", and run", append([]string{"inspect"}, shell.Operands(id)...)...),
+		runElsewhere("if the command has not come there, run", "status"))
 }

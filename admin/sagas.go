@@ -44,16 +44,17 @@ func (a *Admin) countSagas(ctx context.Context, s *Status) error {
 
 func (a *Admin) sagaFindings(s *Status) (found []Finding) {
 	for _, c := range s.Sagas {
-		report := func(n int, code, what, filter string, advice ...Advice) {
+		list := func(filter string) Advice { return a.run("", "sagas", "list", filter, "--definition="+c.Definition) }
+		report := func(n int, code, what string, advice ...Advice) {
 			if n > 0 {
-				list := a.run("", "sagas", "list", filter, "--definition="+c.Definition)
-				found = append(found, NewFinding(code, count(int64(n), "saga")+" of "+c.Definition+" "+what, append([]Advice{list}, advice...)...))
+				found = append(found, NewFinding(code, count(int64(n), "saga")+" of "+c.Definition+" "+what, advice...))
 			}
 		}
-		report(c.Stuck, "saga_stuck", "stuck", "--status=stuck")
-		report(c.Blocked, "saga_blocked", "that the running engines do not know, or cannot read or save", "--blocked",
+		report(c.Stuck, "saga_stuck", "stuck", list("--status=stuck"),
+			a.run("remove the cause, and run", "sagas", "resume", "--definition="+c.Definition))
+		report(c.Blocked, "saga_blocked", "that the running engines do not know, or cannot read or save", list("--blocked"),
 			Advice{Words: "deploy code that can run them, or terminate them"})
-		report(c.Overdue, "saga_overdue", "that no engine is advancing", "--overdue")
+		report(c.Overdue, "saga_overdue", "that no engine is advancing", list("--overdue"))
 	}
 	return found
 }

@@ -70,9 +70,15 @@ func (c holdsListCmd) Run(ctx context.Context, s *session, a *admin.Admin) error
 	if err != nil {
 		return err
 	}
+	sagas, err := sagasOf(ctx, a, holds)
+	if err != nil {
+		return err
+	}
 	return s.show(holds, func(p *page) {
 		drawHolds(p, holds)
 		c.footer(p, len(holds))
+		s.drawSagasOf(p, sagas)
+		drawRemedies(p, holds, func(h admin.Hold) string { return h.Aggregate().String() }, a.ExplainHold)
 	})
 }
 

@@ -46,19 +46,15 @@ func (c parkedListCmd) Run(ctx context.Context, s *session, a *admin.Admin) erro
 	if err != nil {
 		return err
 	}
+	sagas, err := sagasOf(ctx, a, parked)
+	if err != nil {
+		return err
+	}
 	return s.show(parked, func(p *page) {
 		drawParked(p, parked)
 		c.footer(p, len(parked))
-		// One remedy of each kind shows how the others go.
-		explained := map[consumer.Cause]bool{}
-		for _, e := range parked {
-			if !explained[e.Cause] {
-				explained[e.Cause] = true
-				p.line("")
-				p.line("For %s:", e.Aggregate())
-				p.findings([]admin.Finding{a.ExplainParked(e)})
-			}
-		}
+		s.drawSagasOf(p, sagas)
+		drawRemedies(p, parked, func(e admin.Parked) string { return e.Aggregate().String() }, a.ExplainParked)
 	})
 }
 
@@ -146,6 +142,7 @@ func (c setAsideListCmd) Run(ctx context.Context, s *session, a *admin.Admin) er
 	return s.show(records, func(p *page) {
 		drawSetAside(p, records)
 		c.footer(p, len(records))
+		drawRemedies(p, records, func(r admin.SetAside) string { return fmt.Sprint("record ", r.ID) }, a.ExplainSetAside)
 	})
 }
 

@@ -188,7 +188,7 @@ func TestStuckCompensationIsResumed(t *testing.T) {
 		_, err := checkout.Start(t.Context(), tx, engine.Client, "42", 0)
 		return err
 	}))
-	f.contains(f.awaitProblem("saga_stuck"), "undo reserve: warehouse is locked")
+	f.contains(f.advised("saga_stuck"), "undo reserve: warehouse is locked")
 	f.contains(f.follow(0, "inorder sagas show ID"), "pay refused: declined")
 	fixed.Store(true)
 	f.contains(f.follow(0, "inorder sagas resume"), "resumed 1")
