@@ -24,7 +24,7 @@ type cli struct {
 	Relay      relayCmd                  `cmd:"" help:"Publish events to Kafka, until SIGINT or SIGTERM. Run as many as you like."`
 	Status     statusCmd                 `cmd:"" help:"Show what is waiting, what is stuck, and what to run next."`
 	UI         uiCmd                     `cmd:"" name:"ui" help:"Serve a read-only page of the same, with plots and saga diagrams."`
-	Inspect    inspectCmd                `cmd:"" help:"Show one aggregate, why it is waiting, and what to run."`
+	Inspect    inspectCmd                `cmd:"" help:"Find an aggregate or a saga: what happened to it, why it is waiting, and what to run."`
 	Holds      holdsCmd                  `cmd:"" help:"List, retry or skip what relays cannot publish: dead letters, gaps, outages."`
 	Consumers  consumersCmd              `cmd:"" help:"List, show, reset or delete consumers, and give up types that they do not handle."`
 	Parked     parkedCmd                 `cmd:"" help:"List, retry or skip what consumers cannot apply, and resolve forks."`

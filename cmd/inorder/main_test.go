@@ -51,8 +51,9 @@ func TestUsersTextCannotSteerTheTerminal(t *testing.T) {
 	f.exec(`SELECT append($1::text, $2::text, $2::text, '', 2)`, f.topic, id)
 	f.relay()
 	listed, asJSON := f.awaitProblem("gap"), f.run(0, "", "holds", "list", "--json")
-	inspected := f.run(0, "", "inspect", "--", f.topic, id)
-	if all := listed + asJSON + inspected; strings.ContainsAny(all, "\x1b\u009b\u202e\t\r") || strings.Count(listed, "\n") != 2 {
+	inspected := f.run(0, "", "inspect", "--", f.topic, id) + f.run(0, "", "inspect", "$(b")
+	table, _, _ := strings.Cut(listed, "\n\n")
+	if all := listed + asJSON + inspected; strings.ContainsAny(all, "\x1b\u009b\u202e\t\r") || strings.Count(table, "\n") != 1 {
 		t.Errorf("printed %q", all)
 	}
 	words := regexp.MustCompile("holds skip -- (.*)").FindStringSubmatch(inspected)[1]
@@ -92,4 +93,16 @@ func TestEmptyLastCellKeepsColumnsAligned(t *testing.T) {
 	if err := p.out.Flush(); err != nil || !strings.HasPrefix(out.String(), "DETAIL           NOTE\n") {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
+}
+
+func TestInspectTakesAPartOfAnIDOrListsWhatFits(t *testing.T) {
+	f := setUp(t)
+	f.exec(`SELECT append('order', id, 'Placed', '') FROM unnest('{order-1042,order-1043}'::text[]) id`)
+	f.contains(f.run(0, "", "inspect", ` "1042" `), "no relay is alive", "Placed appended as version 1 of order/order-1042: waits for a relay")
+	f.contains(f.run(0, "", "inspect", "104"), "inspect order-1042", "inspect order-1043")
+	f.contains(f.run(0, "", "inspect", "104", "--json"), `"id": "order-1043"`, `"timeline": null`)
+	f.contains(f.run(0, "", "inspect", "order", " order-1042\r", "--json"), `"aggregate_id": "order-1042"`, `"next_version": 1`)
+	f.contains(f.run(exitFailed, "", "inspect", "order", "1042"), "nothing is known", "inspect 1042` looks further")
+	f.contains(f.run(exitFailed, "", "inspect", "1044"), `matches "1044"`)
+	f.contains(f.run(exitFailed, "", "inspect", " "), "give an id")
 }

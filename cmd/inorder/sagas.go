@@ -70,6 +70,11 @@ func (c sagasListCmd) Run(ctx context.Context, s *session, a *admin.Admin) error
 	return s.show(append([]saga.Info{}, sagas...), func(p *page) {
 		drawSagas(p, sagas...)
 		listLimit{c.Limit}.footer(p, len(sagas))
+		if len(sagas) > 0 {
+			p.line("")
+			p.line("For why one waits, and what to run:")
+			p.line("    %s", s.inspectCommand(sagas[0].ID))
+		}
 	})
 }
 
