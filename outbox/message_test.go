@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/inorder/inorder/internal/testharness/fuzztest"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -79,13 +80,16 @@ func TestABadMessageNamesTheHeader(t *testing.T) {
 func FuzzFromMessage(f *testing.F) {
 	f.Add("e2", "order", "42", "2", "PaymentTaken", "2030-01-02T03:04:05.000600Z", "tenant", "acme", []byte("{}"))
 	f.Add("", "", "\x00", "-1", "", "0000-01-01T00:00:00+23:00", "previous_id", "\xff", []byte(nil))
+	f.Add("e2", "order", "42", "+4611686018427387903", "Paid", "9999-12-31T23:59:59,9999999-00:00", "Content-Type", "a/b", []byte{0})
 	f.Fuzz(func(t *testing.T, id, aggregateType, aggregateID, version, eventType, createdAt, name, value string, payload []byte) {
 		msg := message.NewMessage(id, payload)
 		msg.Metadata = message.Metadata{
 			outbox.HeaderAggregateType: aggregateType, outbox.HeaderAggregateID: aggregateID, outbox.HeaderVersion: version,
 			outbox.HeaderEventType: eventType, outbox.HeaderCreatedAt: createdAt, name: value,
 		}
-		event, err := outbox.FromMessage(msg)
+		var event outbox.Event
+		var err error
+		fuzztest.Bounded(t, len(id+aggregateType+aggregateID+version+eventType+createdAt+name+value), func() { event, err = outbox.FromMessage(msg) })
 		if err != nil {
 			if !errors.Is(err, outbox.ErrNotEvent) {
 				t.Fatalf("unexpected kind of error: %v", err)

@@ -124,6 +124,10 @@ func (s *Snapshot) Scan(src any) error {
 		if err != nil {
 			return fmt.Errorf("snapshot %q: %w", text, err)
 		}
+		// Searching the open ones rests on this, and so does the order of reading.
+		if open := len(xids) - 2; xid < 0 || open >= 0 && xid >= xids[1] || open > 0 && xid <= xids[len(xids)-1] {
+			return fmt.Errorf("snapshot %q: transaction %d is out of place", text, xid)
+		}
 		xids = append(xids, xid)
 	}
 	if len(xids) < 2 {

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -52,22 +53,41 @@ func (d *decoder) decode(data []byte) (change, error) {
 	if err != nil {
 		return change{}, err
 	}
-	msg, err := pglogrepl.Parse(record.WALData)
-	switch msg := msg.(type) {
-	case *pglogrepl.RelationMessage:
-		if msg.RelationName == "events" {
-			d.describe(msg)
-		}
-	case *pglogrepl.BeginMessage:
-		d.next.xid = msg.Xid
-	case *pglogrepl.CommitMessage:
-		d.received = max(d.received, store.LSN(msg.TransactionEndLSN))
-	case *pglogrepl.InsertMessage:
-		if msg.RelationID == d.relation {
-			return d.insert(msg.Tuple.Columns)
-		}
+	switch {
+	case len(record.WALData) == 0:
+		return change{}, errTruncated
+	case pglogrepl.MessageType(record.WALData[0]) == pglogrepl.MessageTypeInsert:
+		return d.insert(record.WALData[1:])
 	}
-	return change{}, err
+	return change{}, d.note(record.WALData)
+}
+
+var errTruncated = errors.New("a replication message is cut short")
+
+// note takes in what a message says of the inserts around it. The publication has no other changes.
+func (d *decoder) note(data []byte) (err error) {
+	defer func() {
+		if recover() != nil { // pglogrepl reads past the end of a short message.
+			err = errTruncated
+		}
+	}()
+	switch pglogrepl.MessageType(data[0]) {
+	case pglogrepl.MessageTypeRelation:
+		var msg pglogrepl.RelationMessage
+		if err = msg.Decode(data[1:]); err == nil && msg.RelationName == "events" {
+			d.describe(&msg)
+		}
+	case pglogrepl.MessageTypeBegin:
+		var msg pglogrepl.BeginMessage
+		err = msg.Decode(data[1:])
+		d.next.xid = msg.Xid
+	case pglogrepl.MessageTypeCommit:
+		var msg pglogrepl.CommitMessage
+		err = msg.Decode(data[1:])
+		d.received = max(d.received, store.LSN(msg.TransactionEndLSN))
+	default:
+	}
+	return err
 }
 
 func (d *decoder) describe(relation *pglogrepl.RelationMessage) {
@@ -85,16 +105,45 @@ func (d *decoder) describe(relation *pglogrepl.RelationMessage) {
 	}
 }
 
-func (d *decoder) insert(values []*pglogrepl.TupleDataColumn) (change, error) {
-	d.row = store.Row{}
+// insert reads the relation's id, "N", the number of values, and then each. pglogrepl
+// would copy every value, into as much memory as its length claims.
+func (d *decoder) insert(data []byte) (change, error) {
+	const headerBytes = 4 + 1 + 2
+	if len(data) < headerBytes {
+		return change{}, errTruncated
+	}
+	if d.columns == nil || binary.BigEndian.Uint32(data) != d.relation {
+		return change{}, nil
+	}
+	if n := int(binary.BigEndian.Uint16(data[5:])); data[4] != 'N' || n != len(d.columns) {
+		return change{}, fmt.Errorf("a streamed event has %d values for %d columns", n, len(d.columns))
+	}
+	d.row, data = store.Row{}, data[headerBytes:]
 	for i, c := range d.columns {
-		if c.target == nil || values[i].DataType == pglogrepl.TupleDataTypeNull {
-			continue
-		}
-		if err := c.plan.Scan(values[i].Data, c.target); err != nil {
+		var err error
+		if data, err = c.scan(data); err != nil {
 			return change{}, fmt.Errorf("column %d of a streamed event: %w", i+1, err)
 		}
 	}
 	d.next.row, d.next.after = new(d.row), d.received
 	return d.next, nil
+}
+
+// scan reads a value's kind and, unless that is null, its length and its bytes. It returns what follows.
+func (c column) scan(data []byte) (rest []byte, err error) {
+	if len(data) > 0 && data[0] == pglogrepl.TupleDataTypeNull {
+		return data[1:], nil
+	}
+	if len(data) < 5 || int64(binary.BigEndian.Uint32(data[1:])) > int64(len(data)-5) {
+		return nil, errTruncated
+	}
+	end := 5 + int(binary.BigEndian.Uint32(data[1:]))
+	switch {
+	case c.target == nil:
+	case data[0] != pglogrepl.TupleDataTypeBinary:
+		err = fmt.Errorf("its value is of kind %q, not binary", data[0])
+	default:
+		err = c.plan.Scan(data[5:end], c.target)
+	}
+	return data[end:], err
 }

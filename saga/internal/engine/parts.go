@@ -2,6 +2,8 @@ package engine
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -32,23 +34,55 @@ type storedProgress struct {
 }
 
 // DecodeProgress joins the progress in a saga's row to its branches, if those are in parts.
+// With an error it returns as much as could be read, which is enough to end a damaged saga.
 func DecodeProgress(inRow string, parts map[string]string) (progress flow.Progress, err error) {
-	if err := json.Unmarshal([]byte(inRow), &progress); err != nil || len(parts) == 0 {
-		return progress, err
+	j := joiner{parts: parts, joined: map[string]bool{}}
+	j.damage = json.Unmarshal([]byte(inRow), &progress)
+	if progress.Frames = j.join(progress.Frames); progress.Aside != nil {
+		j.join([]*flow.Frame{progress.Aside})
 	}
-	for f := range progress.All() { // It goes on into the branches that are added here.
-		for i := 0; parts[partName(store.BranchPart, f, i)] != ""; i++ {
-			branch := new(flow.Branch)
-			if err := json.Unmarshal([]byte(parts[partName(store.BranchPart, f, i)]), branch); err != nil {
-				return progress, err
+	return progress, j.damage
+}
+
+// joiner gives each part to one frame. A damaged branch could otherwise hold itself without end.
+type joiner struct {
+	parts  map[string]string
+	joined map[string]bool
+	damage error
+}
+
+func (j *joiner) join(frames []*flow.Frame) []*flow.Frame {
+	frames = withoutNulls(j, frames)
+	for _, f := range frames {
+		for i := 0; len(j.parts) > 0 && j.damage == nil; i++ {
+			name, branch := partName(store.BranchPart, f, i), new(flow.Branch)
+			if j.parts[name] == "" {
+				break
 			}
-			if item, has := parts[partName(itemPart, f, i)]; has {
+			if j.joined[name] {
+				j.damage = fmt.Errorf("step %.80q is there twice", f.Address)
+				break
+			}
+			j.damage = json.Unmarshal([]byte(j.parts[name]), branch)
+			if item, has := j.parts[partName(itemPart, f, i)]; has {
 				branch.Item = json.RawMessage(item)
 			}
-			f.Branches = append(f.Branches, branch)
+			j.joined[name], f.Branches = true, append(f.Branches, branch)
+		}
+		f.Branches = withoutNulls(j, f.Branches)
+		for _, branch := range f.Branches {
+			branch.Frames = j.join(branch.Frames)
 		}
 	}
-	return progress, nil
+	return frames
+}
+
+func withoutNulls[T flow.Frame | flow.Branch](j *joiner, all []*T) []*T {
+	if !slices.Contains(all, nil) {
+		return all
+	}
+	j.damage = errors.New("a step or a branch is null")
+	return slices.DeleteFunc(all, func(one *T) bool { return one == nil })
 }
 
 // decodeProgress also returns the messages that overflowed the inbox, oldest first.

@@ -61,7 +61,7 @@ func Update[T any](stored []byte, change func(*T) error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return merge(stored, before, after), nil
+	return merge(bytes.TrimSpace(stored), before, after), nil
 }
 
 type object = map[string]json.RawMessage

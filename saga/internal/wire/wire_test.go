@@ -1,12 +1,18 @@
 package wire_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
+	"github.com/inorder/inorder/internal/mediatype"
+	"github.com/inorder/inorder/internal/testharness/fuzztest"
+	"github.com/inorder/inorder/saga/internal/state"
 	"github.com/inorder/inorder/saga/internal/wire"
 )
 
@@ -26,13 +32,20 @@ func checkStorable(t *testing.T, r wire.Ref, body json.RawMessage) {
 	}
 }
 
+func sameJSON(a, b json.RawMessage) bool {
+	first, errA := state.Decode[any](a)
+	second, errB := state.Decode[any](b)
+	return errA == nil && errB == nil && reflect.DeepEqual(first, second)
+}
+
 func FuzzDecodeReply(f *testing.F) {
 	for _, seed := range seeds {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		reply, err := wire.DecodeReply(payload)
-		if err != nil {
+		var reply wire.Reply
+		var err error
+		if fuzztest.Bounded(t, len(payload), func() { reply, err = wire.DecodeReply(payload) }); err != nil {
 			return
 		}
 		checkStorable(t, reply.Ref, reply.Body)
@@ -41,7 +54,7 @@ func FuzzDecodeReply(f *testing.F) {
 			t.Fatal(err)
 		}
 		again, err := wire.DecodeReply(event.Payload)
-		if err != nil || again.Ref != reply.Ref || again.Outcome != reply.Outcome || again.Reason != reply.Reason {
+		if err != nil || again.Ref != reply.Ref || again.Outcome != reply.Outcome || again.Reason != reply.Reason || !sameJSON(again.Body, reply.Body) {
 			t.Fatalf("%+v came back as %+v, %v", reply, again, err)
 		}
 	})
@@ -52,13 +65,45 @@ func FuzzDecodeCommand(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {
-		command, err := wire.DecodeCommand(payload)
-		if err != nil {
+		var command wire.Command
+		var err error
+		if fuzztest.Bounded(t, len(payload), func() { command, err = wire.DecodeCommand(payload) }); err != nil {
 			return
 		}
 		checkStorable(t, command.Ref, command.Body)
 		if !wire.IsTopic(command.ReplyTo) || command.Undoes != "" && !wire.IsID(command.Undoes) {
 			t.Fatalf("accepted %+v", command)
+		}
+		command.ExpiresAt = command.ExpiresAt.UTC() // As the engine writes it.
+		event, err := command.Event("p", "Do")
+		if year := command.ExpiresAt.Year(); year < 0 || year > 9999 {
+			return
+		}
+		again, errAgain := wire.DecodeCommand(event.Payload)
+		if err != nil || errAgain != nil || !sameJSON(again.Body, command.Body) {
+			t.Fatalf("%+v came back as %+v, %v, %v", command, again, err, errAgain)
+		}
+		if again.Body = command.Body; !reflect.DeepEqual(again, command) {
+			t.Fatalf("%+v came back as %+v", command, again)
+		}
+	})
+}
+
+func FuzzABodyIsUnpackedAsItWasPacked(f *testing.F) {
+	f.Add("application/protobuf", []byte("\n\x03r-1"))
+	f.Add("a/b;base64,", []byte{})
+	f.Add("application/json", []byte(`{"n":1}`))
+	f.Add("application/json", []byte(` "\u0069norder:a\/b;base64,AA=="`))
+	f.Add("application/json", []byte(`"inorder:a/b;base64,?"`))
+	f.Fuzz(func(t *testing.T, contentType string, data []byte) {
+		fuzztest.Bounded(t, len(data), func() { wire.Unpack(data) })
+		if contentType == "" || !utf8.ValidString(contentType) {
+			return
+		}
+		body := wire.Pack(contentType, data)
+		gotType, got := wire.Unpack(body)
+		if !mediatype.Same(gotType, contentType) || !bytes.Equal(got, data) || !json.Valid(body) && !bytes.Equal(body, data) {
+			t.Fatalf("%q of type %q came back from %s as %q of type %q", data, contentType, body, got, gotType)
 		}
 	})
 }
