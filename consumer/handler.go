@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/jsonfit"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/setting"
 	"github.com/inorder/inorder/internal/store"
@@ -99,8 +101,10 @@ func (c *Consumer) HandleBatchBy(aggregateType, eventType string, key func(outbo
 func On[T any](c *Consumer, kind outbox.Kind[T], h func(ctx context.Context, tx pgx.Tx, event outbox.Event, value T) error) {
 	need(h != nil, "the handler is nil")
 	need(kind.AggregateType != "" && kind.EventType != "", "the kind needs an AggregateType and an EventType")
+	unfit := jsonfit.Check(reflect.TypeFor[T]())
+	need(kind.Codec != nil || unfit == nil, "%s: %v", kind.EventType, unfit)
 	c.Handle(kind.AggregateType, kind.EventType, func(ctx context.Context, tx pgx.Tx, event outbox.Event) error {
-		value, err := kind.Decode(event)
+		value, err := kind.DecodeContext(ctx, event)
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/inorder/inorder"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/examples/schema-registry/orderpb"
 	"github.com/inorder/inorder/inordertest/servicetest"
@@ -83,6 +84,27 @@ func TestOneConsumerReadsAKindFromGoAndSQLInBothEncodings(t *testing.T) {
 	}
 }
 
+func TestAConsumerWithoutTheCodecParksTheEventAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	app := servicetest.New(t)
+	asJSON := outbox.Kind[struct{ Cents int }]{AggregateType: "order", EventType: "OrderPlaced"}
+	consumer.On(app.Consumer("old"), asJSON, func(context.Context, pgx.Tx, outbox.Event, struct{ Cents int }) error {
+		t.Error("protobuf was taken for JSON")
+		return nil
+	})
+	ok(t, app.Tx(t.Context(), func(tx *inorder.Tx) error { return OrderPlaced.Emit(tx, "1", byCard) }))
+	app.Start()
+	var parked outbox.Event
+	var why string
+	testharness.Eventually(t, "the event is parked", func() bool {
+		return app.DB.Pool.QueryRow(t.Context(), `SELECT last_error, payload FROM parked`).Scan(&why, &parked.Payload) == nil
+	})
+	says(t, why, `wrong content type: it is "application/protobuf", and this code's codec is for "application/json"`)
+	kept, err := OrderPlaced.Decode(parked)
+	ok(t, err)
+	same(t, kept, byCard)
+}
+
 func TestJSONOfAnotherShapeIsNotReadAsAnEmptyMessage(t *testing.T) {
 	t.Parallel()
 	_, err := OrderPlaced.Decode(outbox.Event{Payload: []byte(`{"Amount": 7}`)})
@@ -123,6 +145,13 @@ func TestJSONRefusesAMessageThatItWouldNotBringBack(t *testing.T) {
 	refused(t, []proto.Message{}, "is an interface")
 	_, err := outbox.Kind[map[string]any]{}.Event("1", map[string]any{"order": byCard})
 	says(t, err, "oneof")
+}
+
+func TestAConsumerRefusesAKindThatItCouldNeverRead(t *testing.T) {
+	t.Parallel()
+	defer func() { says(t, recover(), "OrderPlaced: JSON cannot carry") }()
+	kind := outbox.Kind[*orderpb.Order]{AggregateType: "order", EventType: "OrderPlaced"}
+	consumer.On(new(consumer.Consumer), kind, func(context.Context, pgx.Tx, outbox.Event, *orderpb.Order) error { return nil })
 }
 
 func TestAMessageInsideJSON(t *testing.T) {
