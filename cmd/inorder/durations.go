@@ -42,6 +42,7 @@ var (
 	durationPart = regexp.MustCompile(`([\d.]+) *([a-zµ]+) *`)
 	// Other tools read M as months, and a retention that is taken for minutes deletes events.
 	monthsOrMinutes = regexp.MustCompile(`^([\d.]+) *M$`)
+	monthsAndDays   = regexp.MustCompile(`(?i)[\d.] *m *[\d.]+ *[dw]`)
 
 	durationUnits = map[time.Duration]string{
 		time.Nanosecond: "ns", time.Microsecond: "us µs", time.Millisecond: "ms",
@@ -59,6 +60,9 @@ func parseDuration(text string) (time.Duration, error) {
 	text = tidy(text)
 	if monthsOrMinutes.MatchString(text) {
 		return 0, ambiguous(text)
+	}
+	if monthsAndDays.MatchString(text) {
+		return 0, fmt.Errorf("%q reads as months and days, but m is minutes; give a number of days such as 45d", text)
 	}
 	var total float64
 	unread := durationPart.ReplaceAllStringFunc(strings.ToLower(text), func(part string) string {

@@ -16,7 +16,7 @@ func TestDurationsAreReadAsTypedOrRefused(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"90m": 90 * time.Minute, "1H30M": 90 * time.Minute, "10S": 10 * time.Second, "200MS": 200 * time.Millisecond,
 		`"7d"`: 7 * day, " '7D'\r\n": 7 * day, "7 days": 7 * day, "1d 12h": 36 * time.Hour, "1.5d": 36 * time.Hour, "2w": 14 * day,
-		"6M": 0, "6 M": 0, "6mo": 0, "6 months": 0, "1y": 0, "30": 0, "0d": 0, "-1h": 0, "1,5h": 0, "1h30": 0, "P7D": 0, "400000d": 0, "1..5h": 0, "": 0,
+		"6M": 0, "6 M": 0, "1M 15D": 0, "1m2w": 0, "6mo": 0, "6 months": 0, "1y": 0, "30": 0, "0d": 0, "-1h": 0, "1,5h": 0, "1h30": 0, "P7D": 0, "400000d": 0, "1..5h": 0, "": 0,
 	} {
 		if got, err := parseDuration(text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
