@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/migrations"
 	"github.com/inorder/inorder/outbox"
 )
@@ -129,7 +130,7 @@ func TestTwoReplicasWithTheSameFirstVersionHaveOneEffect(t *testing.T) {
 	g := newGate(t)
 	first, second := f.feed(f.consumer(g.holding("a1"))), f.feed(f.consumer(record))
 	winner := first.send(event("a", 1))
-	<-g.reached
+	testharness.Receive(t, g.reached)
 	loser := second.send(event("a", 1))
 	f.awaitLockWait()
 	g.open()
@@ -147,7 +148,7 @@ func TestEventIsNotStrandedByAReplicaApplyingItsPredecessor(t *testing.T) {
 			var replicas errgroup.Group
 			applier, parker := f.consumerOn(pool, consumer.Config{}, g.holding("a1")), f.consumerOn(pool, consumer.Config{}, record)
 			replicas.Go(func() error { return applier.Apply(ctx, event("a", 1)) })
-			<-g.reached
+			testharness.Receive(t, g.reached)
 			replicas.Go(func() error { return parker.Apply(ctx, event("a", 2)) })
 			f.awaitLockWait()
 			g.open()

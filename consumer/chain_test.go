@@ -33,7 +33,7 @@ func (f *fixture) backlog(pool *pgxpool.Pool, h consumer.Handler, adjust func(*c
 	}
 	in := f.feed(c, middleware...)
 	sent := in.send(event("a", 1))
-	<-first.reached
+	testharness.Receive(f.t, first.reached)
 	sent = append(sent, in.send(event("b", 1), event("c", 1), event("d", 1))...)
 	testharness.Eventually(f.t, "a backlog", func() bool { return c.Queued() == len(sent) })
 	first.open()
@@ -134,12 +134,12 @@ func TestRetriesOfAFailedCommitHoldUpNoOtherAggregate(t *testing.T) {
 	in := f.feed(c, onError(func(error) { retrying.pass() }))
 	defer retrying.open()
 	sent := in.send(event("a", 1), event("b", 1))
-	<-first.reached
-	<-second.reached
+	testharness.Receive(t, first.reached)
+	testharness.Receive(t, second.reached)
 	sent = append(sent, in.send(event("c", 1))...)
 	testharness.Eventually(t, "c1 to wait for a connection", c.AwaitsConnection)
 	first.open()
-	<-retrying.reached
+	testharness.Receive(t, retrying.reached)
 	second.open()
 	awaitAcks(t, sent[1:]...)
 	f.wantFirstEffects("b", "c")
@@ -198,7 +198,7 @@ func TestEventIsAckedThoughTheNextOnesCursorIsLocked(t *testing.T) {
 	f := setUp(t)
 	g, applied := newGate(t), make(chan error, 1)
 	go func() { applied <- f.consumer(g.holding("b1")).Apply(ctx, event("b", 1)) }()
-	<-g.reached
+	testharness.Receive(t, g.reached)
 	_, sent := f.backlog(f.poolOf(1), record, nil)
 	awaitAcks(t, sent[0])
 	wantUnacked(t, sent[1])

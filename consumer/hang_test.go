@@ -36,7 +36,7 @@ func TestHangingRetryHoldsUpNoPartition(t *testing.T) {
 			c := f.hangingRetry(g)
 			in := f.feed(c)
 			in.deliver(event("a", 1), event("a", 2))
-			<-g.reached
+			testharness.Receive(t, g.reached)
 			if where == "another replica" {
 				in = f.feed(c)
 			}
@@ -58,7 +58,7 @@ func TestEventParkedBehindARetryAndAppliedFromARedeliveryIsNoFork(t *testing.T) 
 	g := newGate(t)
 	in := f.feed(f.hangingRetry(g))
 	in.deliver(event("a", 1), event("a", 2))
-	<-g.reached
+	testharness.Receive(t, g.reached)
 	in.deliver(event("a", 3))
 	f.exec(`UPDATE parked SET next_try = 'tomorrow'::timestamptz + interval '1 day' WHERE version = 3`)
 	g.open()
@@ -94,7 +94,7 @@ func TestRebalanceIsNoFailureOfTheHandler(t *testing.T) {
 	owned, disown := context.WithCancel(ctx)
 	msg.SetContext(owned)
 	in.messages <- msg
-	<-g.reached
+	testharness.Receive(t, g.reached)
 	disown()
 	g.open()
 	awaitAcks(t, msg)

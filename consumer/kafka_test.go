@@ -75,7 +75,7 @@ func TestTopicThatGrowsUnderALaggingConsumerIsAppliedInOrder(t *testing.T) {
 			g := newGate(t)
 			k.publish("o", orders, 1)
 			k.route(k.consumer(g.holding("o0-1")), k.name, k.subscriber(maxInFlight))
-			<-g.reached
+			testharness.Receive(t, g.reached)
 			k.publish("o", orders, 2)
 			k.cluster.Grow(t, k.name, 6)
 			k.publish("single", orders, 1)
@@ -104,7 +104,7 @@ func TestGroupRebalancesWhileAHandlerFailsOrHangs(t *testing.T) {
 			config := consumer.Config{Timeout: time.Second, RetryDelay: time.Second}
 			k.produce(recordOf(event("stuck", 1)), recordOf(event("stuck", 2)))
 			k.route(k.consumerOn(k.Pool, config, stuck), k.name, k.subscriber(1))
-			<-g.reached
+			testharness.Receive(t, g.reached)
 
 			var joined atomic.Bool
 			k.route(k.consumerOn(k.Pool, config, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {

@@ -59,7 +59,7 @@ func TestOutageParksDropsAndCountsNothing(t *testing.T) {
 	in := f.feed(f.consumerOn(pool, noRetries, g.holding("a2")))
 	in.deliver(event("a", 1))
 	sent := in.send(event("a", 2), event("a", 3))
-	<-g.reached
+	testharness.Receive(t, g.reached)
 
 	proxy.Refuse()
 	g.open()

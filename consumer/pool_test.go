@@ -158,7 +158,7 @@ func TestWaitForAConnectionIsNotTheHandlersTime(t *testing.T) {
 		}
 	})
 	sent := in.send(event("a", 1))
-	<-g.reached
+	testharness.Receive(t, g.reached)
 	sent = append(sent, in.send(event("b", 1))...)
 	<-expired
 	g.open()

@@ -24,7 +24,7 @@ func TestStopLetsARunningHandlerFinishAndBeginsNoOther(t *testing.T) {
 	})
 	in := f.feed(c)
 	running := in.send(event("a", 1))
-	<-g.reached
+	testharness.Receive(t, g.reached)
 	waiting := in.send(event("a", 2), event("b", 1))
 	testharness.Eventually(t, "b1 to wait", c.AwaitsConnection)
 
@@ -60,7 +60,7 @@ func TestHandlerThatOutlastsTheGraceIsNeitherParkedNorAcked(t *testing.T) {
 			c.SetStopGrace(50 * time.Millisecond)
 			in := f.feed(c)
 			sent := in.send(event("a", 1), event("a", 2))
-			<-g.reached
+			testharness.Receive(t, g.reached)
 			in.stop()
 			wantUnacked(t, sent...)
 			f.wantEffects("a")
@@ -80,7 +80,7 @@ func TestStopWhileMiddlewareHoldsAMessageIsNoFailure(t *testing.T) {
 		}
 	})
 	sent := in.send(event("a", 1))
-	<-g.reached
+	testharness.Receive(t, g.reached)
 	in.stop()
 	wantUnacked(t, sent...)
 	f.wantParked()

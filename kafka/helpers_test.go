@@ -107,13 +107,7 @@ func listen(t testing.TB, s message.Subscriber, topic string) <-chan *message.Me
 
 func receive[T any](t testing.TB, from <-chan T) T {
 	t.Helper()
-	select {
-	case value := <-from:
-		return value
-	case <-time.After(testharness.Patience):
-		t.Fatal("nothing arrived")
-		panic("unreachable")
-	}
+	return testharness.Receive(t, from)
 }
 
 // records returns the first events of n aggregates.

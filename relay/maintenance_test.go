@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/internal/testharness/localpg"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
@@ -175,7 +176,7 @@ func TestACallOfArchiveHoldsUpNeitherReconciliationNorTheStop(t *testing.T) {
 		<-end
 		return nil
 	}})
-	<-called
+	testharness.Receive(t, called)
 	f.exec(`UPDATE shards SET reconciled_at = '2000-01-01'`)
 	f.awaitSQL(`SELECT min(reconciled_at) > '2000-01-01' FROM shards`)
 	stop()

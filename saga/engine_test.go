@@ -216,7 +216,7 @@ func TestSagaLockedByAFrozenReplicaIsTakenOver(t *testing.T) {
 	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema, Workers: 1}, d)
 	stop := background(t, e.Run)
 	start(t, db.Pool, e.Client, d, "1", job{})
-	<-frozen
+	testharness.Receive(t, frozen)
 	func() {
 		defer close(thaw)
 		client, _ := running(t, db, d)

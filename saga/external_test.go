@@ -95,7 +95,7 @@ func TestCancellationWaitsForTheCallInFlight(t *testing.T) {
 	d, db := saga.Define[job]("job", pay), newDB(t)
 	client, _ := running(t, db, d)
 	start(t, db.Pool, client, d, "1", job{})
-	<-call.began
+	testharness.Receive(t, call.began)
 	ok(t, client.Cancel(t.Context(), "1", "changed my mind"))
 	testharness.Eventually(t, "the engine sees the cancellation", func() bool {
 		return must(client.Get(t.Context(), "1")).Cause.Event == saga.Cancelled
@@ -114,11 +114,11 @@ func TestCallThatIsNeverHeardFromIsRepeatedByAnotherReplicaUnderTheSameKey(t *te
 	first := newEngine(t, db.Pool, saga.Config{Schema: db.Schema, MaxCalls: 1}, d)
 	background(t, first.Run)
 	start(t, db.Pool, first.Client, d, "1", job{})
-	key := <-call.began
+	key := testharness.Receive(t, call.began)
 
 	client, _ := running(t, db, d)
 	skip(t, db, "2 hours")
-	equal(t, <-call.began, key)
+	equal(t, testharness.Receive(t, call.began), key)
 	await(t, client, "1", saga.Completed)
 }
 
@@ -128,7 +128,7 @@ func TestCallThatSucceedsAfterItsUndoMakesTheSagaStuck(t *testing.T) {
 	d, db := saga.Define[job]("job", step("a"), pay), newDB(t)
 	client, _ := running(t, db, d)
 	start(t, db.Pool, client, d, "1", job{})
-	<-call.began
+	testharness.Receive(t, call.began)
 	skip(t, db, "2 hours")
 	await(t, client, "1", saga.Compensated)
 
@@ -201,7 +201,7 @@ func TestSagaThatFindsNoRoomForItsCallIsOverdue(t *testing.T) {
 	e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema, MaxCalls: 1}, d)
 	background(t, e.Run)
 	start(t, db.Pool, e.Client, d, "hung", job{})
-	<-call.began
+	testharness.Receive(t, call.began)
 	start(t, db.Pool, e.Client, d, "next", job{})
 	awaitStep(t, e.Client, "next", "pay")
 	skip(t, db, "30 minutes")

@@ -201,8 +201,8 @@ func stopped(t *testing.T, grace time.Duration, finish func(ctx context.Context,
 	stop := background(t, e.Run)
 	start(t, db.Pool, e.Client, locally, "local", job{})
 	start(t, db.Pool, e.Client, calling, "call", job{})
-	<-began
-	<-began
+	testharness.Receive(t, began)
+	testharness.Receive(t, began)
 	testharness.Eventually(t, "the engine is healthy", func() bool { return e.Health() == nil })
 	go stop()
 	testharness.Eventually(t, "the stop has begun", func() bool { return e.Health() != nil })

@@ -91,6 +91,17 @@ func Eventually(t TB, what string, cond func() bool) {
 	})
 }
 
+// Receive returns the next value of a channel, and fails the test if that takes longer than Patience.
+func Receive[T any](t TB, from <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(Patience):
+		t.Fatalf("nothing arrived within %s", Patience)
+	}
+	return value
+}
+
 // Postgres starts a PostgreSQL for one test alone, to be stopped, crashed or failed over.
 func Postgres(t TB, opts localpg.Options) *localpg.Server {
 	t.Helper()
