@@ -1,3 +1,5 @@
+//go:build apache
+
 package kafka_test
 
 import (
@@ -18,6 +20,7 @@ import (
 )
 
 // These share one broker, since kfake enforces no quota and has its own idea of static members.
+// They need Java and Maven, so they are built only with -tags apache.
 func TestOnApacheKafka(t *testing.T) {
 	t.Parallel()
 	cluster := testharness.Kafka(t)
