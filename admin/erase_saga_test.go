@@ -153,6 +153,7 @@ func TestAfterASagaIsErasedNeitherItsDatabaseNorAParticipantsHasATrace(t *testin
 
 	got, err := trip.Get(ctx, agency.Sagas(), id)
 	equal(agency, "what is left", true, errors.Is(err, saga.ErrErased) && got.Status == saga.Terminated)
+	equal(agency, "the timeline says so", true, strings.Contains(fmt.Sprint(must(agency.Timeline(ctx, admin.Subject{ID: id})).Moments), "has been erased"))
 	equal(agency, "hashes of signals' ids", false, agency.holds(`(SELECT signal_ids IS NOT NULL FROM sagas WHERE id = $1::text)`, id))
 	equal(agency, "a repeated start", false, agency.startTrip(id, secret))
 	var refusal store.Refusal

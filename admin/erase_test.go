@@ -108,6 +108,8 @@ func TestAfterAnErasureNoDumpHasATraceAndNothingBringsOneBack(t *testing.T) {
 	equal(mail, "skip", nil, mail.SkipParked(t.Context(), first, "asked "+secret))
 	mail.feed(mailer, shop.broker, "ada")
 	mail.feed(mailer, shop.broker, neighbour)
+	mail.setAside("ada", "one", secret) // Once it is discarded, nothing says whose it was.
+	equal(mail, "discard", nil, mail.Discard(t.Context(), admin.SetAside{ID: 1}, ""))
 	mail.setAside("ada", "two", secret)
 	mail.setAside(neighbour, "2", bystander)
 	mail.setAside("\xff\x00", "2", bystander)

@@ -127,7 +127,11 @@ func sagaMoments(info saga.Info, history []saga.Entry) []Moment {
 		if last := all[len(all)-1].At; last.After(at) {
 			at = last
 		}
-		all = append(all, Moment{At: at, Kind: StepMoment, What: "saga " + string(info.Status)})
+		what := "saga " + string(info.Status)
+		if info.Erased {
+			what += "; its history has been erased"
+		}
+		all = append(all, Moment{At: at, Kind: StepMoment, What: what})
 	}
 	return all
 }

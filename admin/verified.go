@@ -31,8 +31,8 @@ const (
 	Accepted Verdict = "accepted"
 	// Waiting versions are among the consumer's parked events, which the status shows.
 	Waiting Verdict = "parked"
-	// NeverAppended versions were seeded, Skipped ones were given up at the
-	// producer, and BeforeStart ones precede the consumer's chosen start. None is owed.
+	// NeverAppended versions were seeded, Skipped ones were given up or erased at
+	// the producer, and BeforeStart ones precede the consumer's chosen start. None is owed.
 	NeverAppended Verdict = "seeded"
 	Skipped       Verdict = "skipped"
 	BeforeStart   Verdict = "before_start"

@@ -54,5 +54,5 @@ type Event struct {
 }
 
 // Skipped is the type of a marker: an empty event that stands in for a version
-// that an operator skipped, so that consumers see no gap.
+// that an operator skipped or erased, so that consumers see no gap.
 const Skipped = "inorder:skipped"
