@@ -101,21 +101,13 @@ func (a *Admin) besideProducers(ctx context.Context, work func(store.Tx) error) 
 
 // collect returns the statement with its rows appended to list, each column in the field of its name.
 func collect[T any](list *[]T, statement pg.Statement) pg.Statement {
-	return collectWith(list, statement, pgx.RowToStructByNameLax[T])
+	*list = []T{} // JSON has it as [], not null.
+	return pg.Collect(list, pgx.RowToStructByNameLax, statement)
 }
 
 // collectNames is collect for a statement that selects one text.
 func collectNames(list *[]string, statement pg.Statement) pg.Statement {
-	return collectWith(list, statement, pgx.RowTo[string])
-}
-
-func collectWith[T any](list *[]T, statement pg.Statement, scan pgx.RowToFunc[T]) pg.Statement {
-	*list = []T{} // JSON has it as [], not null.
-	return statement.Each(func(rows pgx.Rows) error {
-		item, err := scan(rows)
-		*list = append(*list, item)
-		return err
-	})
+	return pg.Collect(list, pgx.RowTo, statement)
 }
 
 // list returns the rows of a statement.

@@ -101,15 +101,8 @@ func withSearchPath(url, schema string) string {
 
 // drop must not hang on a transaction that a failed test left open, or the failure would never be shown.
 func (db *DB) drop() error {
-	closed := make(chan struct{})
-	go func() {
-		db.Pool.Close()
-		close(closed)
-	}()
 	var leak error
-	select {
-	case <-closed:
-	case <-time.After(closeTimeout):
+	if !pg.CloseWithin(db.Pool, closeTimeout) {
 		leak = fmt.Errorf("%d connections are still in use: end every transaction and stop every relay first",
 			db.Pool.Stat().AcquiredConns())
 	}

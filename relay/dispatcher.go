@@ -11,6 +11,7 @@ import (
 	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/wake"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/publish"
 )
@@ -49,7 +50,7 @@ type dispatcher struct {
 	throttledUntil func() time.Time
 	// ready tells the dispatcher to look for events to send. answered tells the
 	// session that the window wants something of the database.
-	ready, answered signal
+	ready, answered chan struct{}
 
 	mu     sync.Mutex
 	window *cursor.Window
@@ -76,7 +77,7 @@ type dispatcher struct {
 func newDispatcher(config Config, sender publish.Sender, policy *policy) *dispatcher {
 	return &dispatcher{
 		config: config, sender: sender, policy: policy, throttledUntil: func() time.Time { return time.Time{} },
-		ready: make(signal, 1), answered: make(signal, 1),
+		ready: make(chan struct{}, 1), answered: make(chan struct{}, 1),
 		window: &cursor.Window{}, withdraw: func(error) {}, overdue: map[outbox.Aggregate]int{},
 	}
 }
@@ -109,7 +110,7 @@ func (d *dispatcher) with(f func(w *cursor.Window)) {
 	defer d.mu.Unlock()
 	f(d.window)
 	if d.window.Load().Ready > 0 {
-		d.ready.notify()
+		wake.Signal(d.ready)
 	}
 }
 
@@ -346,10 +347,10 @@ func (d *dispatcher) fail(f cursor.Flight, err error) {
 func (d *dispatcher) notify() {
 	load := d.window.Load()
 	if load.Ready > 0 {
-		d.ready.notify()
+		wake.Signal(d.ready)
 	}
 	if d.paused || load.RoomForEvents && (d.awaitsRoom || load.Healed || load.NeedsRead) {
-		d.answered.notify()
+		wake.Signal(d.answered)
 	}
 }
 

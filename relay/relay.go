@@ -44,7 +44,7 @@ type Relay struct {
 	policy     *policy
 	dispatcher *dispatcher
 	observer   *observer
-	woken      signal
+	woken      chan struct{}
 	troubles   troubles
 
 	running atomic.Bool
@@ -68,7 +68,7 @@ func New(pool *pgxpool.Pool, publisher message.Publisher, config Config) (*Relay
 	host, _ := os.Hostname() // It only helps operators to find the replica.
 	id := fmt.Sprintf("%s-%d-%.8s", host, os.Getpid(), rand.Text())
 	config.Logger = config.Logger.With("relay", id)
-	r := &Relay{id: id, users: pool, config: config, policy: &policy{}, woken: make(signal, 1)}
+	r := &Relay{id: id, users: pool, config: config, policy: &policy{}, woken: make(chan struct{}, 1)}
 	r.observer = newObserver(config, publish.SenderOf(publisher))
 	r.observer.system = telemetry.System(publisher)
 	r.dispatcher = newDispatcher(config, r.observer, r.policy)

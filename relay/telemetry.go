@@ -67,7 +67,8 @@ func (o *observer) readClock(ctx context.Context, db pg.DB) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, clockEvery)
 	defer cancel()
-	if theirs, err := store.Clock(ctx, db); err == nil {
+	var theirs time.Time
+	if db.Run(ctx, store.ReadNow(&theirs)) == nil {
 		o.clock.Store(&clock{theirs, time.Now()})
 	}
 }

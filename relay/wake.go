@@ -9,13 +9,9 @@ import (
 	"github.com/inorder/inorder/internal/wake"
 )
 
-type signal chan struct{}
-
-func (s signal) notify() { wake.Signal(s) }
-
 // Wake makes the relay look for new events now. Call it after a commit to
 // spare an idle relay in the same process its pause. It never blocks.
-func (r *Relay) Wake() { r.woken.notify() }
+func (r *Relay) Wake() { wake.Signal(r.woken) }
 
 // listen wakes the relay on each notification, from the notify function or from a Service.
 func (r *Relay) listen(ctx context.Context, pool *pgxpool.Pool) {

@@ -38,7 +38,10 @@ func OwnPool(users *pgxpool.Pool, size int32) (pool *pgxpool.Pool, closePool fun
 }
 
 // Close closes a pool, without waiting long for connections that have gone silent.
-func Close(pool *pgxpool.Pool) {
+func Close(pool *pgxpool.Pool) { CloseWithin(pool, time.Second) }
+
+// CloseWithin closes a pool, and reports whether all its connections came back in time.
+func CloseWithin(pool *pgxpool.Pool, wait time.Duration) bool {
 	closed := make(chan struct{})
 	go func() {
 		pool.Close()
@@ -46,6 +49,8 @@ func Close(pool *pgxpool.Pool) {
 	}()
 	select {
 	case <-closed:
-	case <-time.After(time.Second):
+		return true
+	case <-time.After(wait):
+		return false
 	}
 }

@@ -28,18 +28,8 @@ var ErrUnconfirmed = errors.New("the wait for the synchronous standby was cancel
 const awaitStandbySQL = `SELECT ` + Durable + `, set_config('client_min_messages', 'warning', true),
 	pg_logical_emit_message(true, 'inorder', '') WHERE ` + HasStandby + `;`
 
-// Confirm returns nil once any synchronous standby has all that was visible when
-// it was called. Without such a standby it writes nothing.
-func (db DB) Confirm(ctx context.Context) error {
-	conn, err := Acquire(ctx, db.Pool)
-	if err != nil {
-		return err
-	}
-	defer conn.Release()
-	return CommitConfirmed(ctx, conn.Conn().PgConn(), "")
-}
-
-// CommitConfirmed is [DB.Confirm] on a connection. It ends an open transaction with commit.
+// CommitConfirmed returns nil once any synchronous standby has all that was visible when it
+// was called. Without such a standby it writes nothing. It ends an open transaction with commit.
 //
 // It reads the server's messages itself, because a cancelled wait is only a
 // warning, and the hook for those belongs to the pool's owner.

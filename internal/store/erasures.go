@@ -94,12 +94,7 @@ func (tx Tx) Extents(ctx context.Context, aggregates []outbox.Aggregate) (extent
 		pg.Exec(`SELECT pg_advisory_xact_lock(`+moveLock+`) FROM (SELECT tableoid, shard FROM inorder.shards WHERE shard = ANY (ARRAY(
 			SELECT inorder.shard_of(inorder.aggregate_hash(aggregate_type, aggregate_id)) FROM `+listedAggregates+`)) ORDER BY shard) s`,
 			aggregateArgs(aggregates)...),
-		pg.Exec(extentsSQL, aggregateArgs(aggregates)...).Each(func(rows pgx.Rows) error {
-			var e Extent
-			err := rows.Scan(&e.Type, &e.ID, &e.Appended, &e.Through, &e.CreatedBy, &e.Unpublished)
-			extents = append(extents, e)
-			return err
-		}))
+		pg.Collect(&extents, pgx.RowToStructByPos, pg.Exec(extentsSQL, aggregateArgs(aggregates)...)))
 	return extents, err
 }
 

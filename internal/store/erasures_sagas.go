@@ -25,17 +25,9 @@ type Relative struct {
 const relativesSQL = `SELECT id, instance::text, status, coalesce((SELECT id FROM inorder.sagas WHERE id = s.root), ''), finished_at IS NOT NULL
 	FROM inorder.sagas s WHERE `
 
-func collectRelatives(family *[]Relative, s pg.Statement) pg.Statement {
-	return s.Each(func(rows pgx.Rows) error {
-		relative, err := pgx.RowToStructByPos[Relative](rows)
-		*family = append(*family, relative)
-		return err
-	})
-}
-
 // SagaFamily finds a saga and all whose outermost parent it is. It reads every saga.
 func SagaFamily(id string, family *[]Relative) pg.Statement {
-	return collectRelatives(family, pg.Exec(relativesSQL+`$1::text IN (id, root) ORDER BY id`, id))
+	return pg.Collect(family, pgx.RowToStructByPos, pg.Exec(relativesSQL+`$1::text IN (id, root) ORDER BY id`, id))
 }
 
 // SagaTraces is where a database has something of a saga or its descendants.
@@ -189,7 +181,7 @@ func (t *SagaTraces) familyIDs() []string {
 
 // LockFamily locks the sagas of t, and reads them as they are now.
 func (t *SagaTraces) LockFamily(family *[]Relative) pg.Statement {
-	return collectRelatives(family, pg.Exec(relativesSQL+`id = ANY ($1::text[]) ORDER BY id FOR UPDATE`, t.familyIDs()))
+	return pg.Collect(family, pgx.RowToStructByPos, pg.Exec(relativesSQL+`id = ANY ($1::text[]) ORDER BY id FOR UPDATE`, t.familyIDs()))
 }
 
 // Erase removes all of t but its streams. Run it after erasing those: a parked command that ends leaves its error behind.

@@ -78,13 +78,10 @@ type CommandFailure struct {
 
 // CommandFailures selects the commands, parked now or in the last 30 days, whose errors contain mention.
 func CommandFailures(mention string, failures *[]CommandFailure) pg.Statement {
-	return pg.Exec(`SELECT left(aggregate_type, -length('.commands')), event_type, attempts, last_error, since, retrying FROM (
+	return pg.Collect(failures, pgx.RowToStructByPos, pg.Exec(`
+		SELECT left(aggregate_type, -length('.commands')), event_type, attempts, last_error, since, retrying FROM (
 			SELECT aggregate_type, event_type, attempts, last_error, since, true AS retrying FROM inorder.parked
 			UNION ALL
 			SELECT aggregate_type, event_type, attempts, last_error, since, false FROM inorder.saga_command_failures) f
-		WHERE aggregate_type LIKE '%.commands' AND strpos(last_error, $1::text) > 0 ORDER BY since`, mention).Each(func(rows pgx.Rows) error {
-		failure, err := pgx.RowToStructByPos[CommandFailure](rows)
-		*failures = append(*failures, failure)
-		return err
-	})
+		WHERE aggregate_type LIKE '%.commands' AND strpos(last_error, $1::text) > 0 ORDER BY since`, mention))
 }

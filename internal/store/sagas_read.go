@@ -135,17 +135,9 @@ func sagaCounts(weight string) string {
 	return columns
 }
 
-func collectSagaCounts(counts *[]SagaCount, s pg.Statement) pg.Statement {
-	return s.Each(func(rows pgx.Rows) error {
-		count, err := pgx.RowToStructByPos[SagaCount](rows)
-		*counts = append(*counts, count)
-		return err
-	})
-}
-
 // CountSagas counts all unfinished sagas, by definition.
 func CountSagas(ctx context.Context, db Runner) (counts []SagaCount, err error) {
-	err = db.Run(ctx, collectSagaCounts(&counts,
+	err = db.Run(ctx, pg.Collect(&counts, pgx.RowToStructByPos,
 		pg.Exec(`SELECT `+sagaCounts(`1`)+` FROM inorder.sagas s WHERE finished_at IS NULL GROUP BY 1 ORDER BY 1`)))
 	return counts, err
 }
@@ -159,16 +151,16 @@ const countedSagas = 10_000
 func EstimateSagas(ctx context.Context, db Runner) (counts []SagaCount, estimated bool, err error) {
 	var stuck, sampled []SagaCount
 	err = db.Run(ctx,
-		collectSagaCounts(&counts, pg.Exec(shapesInFlightSQL+` SELECT `+sagaCounts(`1`)+` FROM (SELECT first.* FROM shapes, LATERAL (
+		pg.Collect(&counts, pgx.RowToStructByPos, pg.Exec(shapesInFlightSQL+` SELECT `+sagaCounts(`1`)+` FROM (SELECT first.* FROM shapes, LATERAL (
 			SELECT * FROM inorder.sagas WHERE finished_at IS NULL AND definition = shapes.definition AND shape = shapes.shape
 			ORDER BY due_at LIMIT $1::bigint + 1) first) s GROUP BY 1 ORDER BY 1`, countedSagas)),
-		collectSagaCounts(&stuck, pg.Exec(`SELECT `+sagaCounts(`1`)+`
+		pg.Collect(&stuck, pgx.RowToStructByPos, pg.Exec(`SELECT `+sagaCounts(`1`)+`
 			FROM (SELECT * FROM inorder.sagas WHERE status = 'stuck' ORDER BY id LIMIT $1::bigint + 1) s GROUP BY 1`, countedSagas)))
 	tooMany := func(c SagaCount) bool { return c.Running+c.Compensating+c.Stuck > countedSagas }
 	if estimated = slices.ContainsFunc(counts, tooMany); err != nil || !estimated {
 		return counts, estimated, err
 	}
-	err = db.Run(ctx, collectSagaCounts(&sampled, pg.Exec(`SELECT `+sagaCounts(`weight`)+`
+	err = db.Run(ctx, pg.Collect(&sampled, pgx.RowToStructByPos, pg.Exec(`SELECT `+sagaCounts(`weight`)+`
 		FROM (SELECT weight, t.* FROM `+sampleOf("inorder.sagas", sampledPages)+`) s WHERE finished_at IS NULL GROUP BY 1`)))
 	for i := range counts {
 		c := &counts[i]

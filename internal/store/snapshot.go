@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/inorder/inorder/internal/pg"
 )
@@ -37,12 +36,6 @@ func (s *Store) Snapshot(ctx context.Context) (Snapshot, error) {
 // ReadSnapshot reads the database's current snapshot.
 func ReadSnapshot(now *Snapshot) pg.Statement {
 	return pg.Exec(`SELECT pg_current_snapshot()::text`).Into(now)
-}
-
-// Clock returns the database's time.
-func Clock(ctx context.Context, db Runner) (now time.Time, err error) {
-	err = db.Run(ctx, pg.Exec(`SELECT clock_timestamp()`).Into(&now))
-	return now, err
 }
 
 // LSN is a place in the WAL.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/internal/wake"
 )
 
 // reportEvery is how often the server is told our progress, and asked for its own.
@@ -118,10 +119,7 @@ func (s *Stream) Discard(batch Batch) {
 		s.bytes -= c.row.Size
 	}
 	s.changes = slices.Delete(s.changes, 0, batch.count)
-	select {
-	case s.drained <- struct{}{}:
-	default:
-	}
+	wake.Signal(s.drained)
 }
 
 // Confirm lets the server recycle the WAL up to lsn.
