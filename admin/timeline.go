@@ -133,8 +133,10 @@ func (a *Admin) readCommands(ctx context.Context, t *Timeline) (instances []stri
 	if err := a.db.Run(ctx, commands.Read(t.ID)...); err != nil {
 		return nil, err
 	}
-	t.Partial, t.Moments = commands.Partial, column(commands.Taken, takenMoment)
-	return append(commands.ParkedIn, column(commands.Taken, func(c store.TakenCommand) string { return c.Instance })...), nil
+	instances = slices.Concat(commands.ParkedIn, column(commands.Taken, func(c store.TakenCommand) string { return c.Instance }))
+	// With no command found, the id is most likely only an aggregate's.
+	t.Partial, t.Moments = commands.Partial && len(instances) > 0, column(commands.Taken, takenMoment)
+	return instances, nil
 }
 
 // gather adds the aggregates' moments and findings, and puts all in order.

@@ -56,7 +56,8 @@ func TestEveryCommandOfferedRunsAsPrintedAndMendsItsFinding(t *testing.T) {
 	})
 	for _, name := range slices.Sorted(maps.Keys(troubles)) {
 		t.Run(name, func(t *testing.T) {
-			troubles[name](&operator{fixture: setUp(t), taken: &taken})
+			f := setUp(t)
+			troubles[name](&operator{fixture: f, taken: &taken, page: must(ui.New(f.db.Pool, ui.Config{Schema: f.db.Schema}))})
 			passed.Add(1)
 		})
 	}
@@ -66,6 +67,7 @@ func TestEveryCommandOfferedRunsAsPrintedAndMendsItsFinding(t *testing.T) {
 type operator struct {
 	*fixture
 	taken *sync.Map
+	page  http.Handler
 	// env is added to those variables.
 	env []string
 }
@@ -112,7 +114,7 @@ func (o *operator) pageOffers(look, command string) bool {
 		address += "?id=" + url.QueryEscape(words[len(words)-1])
 	}
 	shown := httptest.NewRecorder()
-	must(ui.New(o.db.Pool, ui.Config{Schema: o.db.Schema})).ServeHTTP(shown, httptest.NewRequestWithContext(o.Context(), http.MethodGet, address, nil))
+	o.page.ServeHTTP(shown, httptest.NewRequestWithContext(o.Context(), http.MethodGet, address, nil))
 	return strings.Contains(html.UnescapeString(shown.Body.String()), ">"+command+"</code>")
 }
 

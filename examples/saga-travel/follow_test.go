@@ -37,6 +37,13 @@ func TestTripsIDAloneLeadsToWhyItStalledInAnotherServiceAndToTheCommandThatMends
 	var err error
 	o.demo, err = open(t.Context(), s, options{trips: 2})
 	o.check(err)
+	o.pages = map[string]*httptest.Server{}
+	for service, pool := range o.demo.pools {
+		handler, err := ui.New(pool, ui.Config{})
+		o.check(err)
+		o.pages[service] = httptest.NewServer(handler)
+		t.Cleanup(o.pages[service].Close)
+	}
 
 	// A migration has gone wrong at the airline, and another at the hotels.
 	o.sql(airline, longBackOff+`; ALTER TABLE seats RENAME TO lost`)
@@ -78,7 +85,8 @@ func TestTripsIDAloneLeadsToWhyItStalledInAnotherServiceAndToTheCommandThatMends
 // An operator can reach each service's database, with the command and through the page.
 type operator struct {
 	*testing.T
-	demo *demo
+	demo  *demo
+	pages map[string]*httptest.Server
 	// path is the folder of the command.
 	path string
 }
@@ -140,10 +148,7 @@ func (o *operator) terminal(service, text string) view {
 }
 
 func (o *operator) page(service, text string) view {
-	handler, err := ui.New(o.demo.pools[service], ui.Config{})
-	o.check(err)
-	server := httptest.NewServer(handler)
-	defer server.Close()
+	server := o.pages[service]
 	request, err := http.NewRequestWithContext(o.Context(), http.MethodGet, server.URL+"?q="+url.QueryEscape(text), nil)
 	o.check(err)
 	response, err := server.Client().Do(request)
