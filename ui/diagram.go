@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -24,6 +25,18 @@ type node struct {
 	Hidden int
 	// Child is the id of the saga that the step started.
 	Child string
+}
+
+// Rule says what a step does, where its place in the diagram does not.
+func (n node) Rule() string {
+	return map[string]string{
+		"fallback": "the first that succeeds", "race": "the first to end wins", "amend": "at any time", "finally": "however it ends",
+	}[n.Kind]
+}
+
+// Joint is the word between two lanes.
+func (n node) Joint() string {
+	return cmp.Or(map[string]string{"fallback": "else", "race": "or"}[n.Kind], "and")
 }
 
 type progress struct {
@@ -79,6 +92,8 @@ func progressOf(step saga.ActiveStep) progress {
 		p.State, p.Tone = "stuck", "bad"
 	case step.Failures > 0:
 		p.State, p.Tone = "retrying", "warn"
+	case step.Waiting:
+		p.State = "waiting"
 	}
 	if step.Undo {
 		p.State = "undo " + p.State

@@ -39,7 +39,7 @@ func TestDiagramShowsAlternativesRacesRoundsChildrenAndAmendments(t *testing.T) 
 	step := func(name, state string) string { return fmt.Sprintf("data-step=%q data-state=%q", name, state) }
 	await(t, page, "?saga=a%26b",
 		step("first/room", "refused"), step("second/room", "done"), step("hotel", "done"), `href="?id=a%26b%2fvisa"`,
-		step("manager", "running"), step("pause[3]", "running"), "and 3 more", step("move[1]", "done"), step("mail", ""))
+		">else<", ">or<", step("manager", "waiting"), step("pause[3]", "waiting"), "and 3 other rounds", step("move[1]", "done"), step("mail", ""))
 	await(t, page, "?saga=a%26b%2fvisa", step("room", "done"))
 
 	must(t, approved.Send(t.Context(), r.Client, "a&b", 0))

@@ -41,7 +41,7 @@ func choose[S ~string](v *view, screen, noun string, choices []S, filters ...str
 	at := v.Address
 	chosen := S(strings.NewReplacer(" ", "_", "-", "_").Replace(strings.ToLower(at.trimmed(screen))))
 	if chosen != "" && !slices.Contains(choices, chosen) {
-		return "", fmt.Errorf("%.40q is not a %s; it must be empty or one of %v", at.Get(screen), noun, choices)
+		return "", fmt.Errorf("%.40q is not a %s; it must be empty or one of %q", at.Get(screen), noun, choices)
 	}
 	v.Choices = []option{{Name: "any " + noun, Link: at.next(screen, ""), Current: chosen == ""}}
 	for _, choice := range choices {

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -80,6 +81,8 @@ func (h *handler) readSaga(ctx context.Context, t *timeline) (history []saga.Ent
 	return history, err
 }
 
+var kindTones = map[admin.MomentKind]string{admin.HeldMoment: "bad", admin.ParkedMoment: "bad", admin.FailureMoment: "warn"}
+
 // byDay groups moments, and gives those of a saga's history the tones of its diagram.
 func byDay(moments []admin.Moment, history []saga.Entry) (days []day) {
 	tones := map[string]string{}
@@ -91,7 +94,7 @@ func byDay(moments []admin.Moment, history []saga.Entry) (days []day) {
 			days = append(days, day{Date: date})
 		}
 		today, pause := &days[len(days)-1], m.At.Sub(moments[max(i-1, 0)].At)
-		today.Moments = append(today.Moments, moment{m, tones[m.What], pause.Truncate(time.Second)})
+		today.Moments = append(today.Moments, moment{m, cmp.Or(kindTones[m.Kind], tones[m.What], "busy"), pause.Truncate(time.Second)})
 	}
 	return days
 }

@@ -100,7 +100,7 @@ func everyScreenIsAccessible(t *testing.T, b *tab) {
 		{"sagas", trouble + "?sagas&definition=checkout.v1", ".item"},
 		{"matches", trouble + "?q=104", "#matches li"},
 		{"unknown", trouble + "?id=" + url.QueryEscape(scene.Markup), "#matches p"},
-		{"aggregate", trouble + "?q=order-1042", ".moment.held"},
+		{"aggregate", trouble + "?q=order-1042", "#aggregates .tag + .tag"},
 		{"stuck", trouble + "?q=1044", "#diagram"},
 		{"trip", travel + "?q=trip-4711", "#diagram"},
 		{"parent", travel + "?q=holiday-12", "#diagram"},
