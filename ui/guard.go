@@ -32,7 +32,7 @@ func guard(hosts []string, next http.Handler) (http.Handler, error) {
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 		switch host := hostName(r.Host); {
 		case local != nil && local.IP.IsLoopback() && !known[host] && !net.ParseIP(host).IsLoopback():
-			refuse(w, http.StatusForbidden, "This host name is unknown. Use localhost, or list the name in --allow-host or ui.Config.Hosts.")
+			draw(w, http.StatusForbidden, "unknown-host.html", nil)
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			header.Set("Allow", "GET, HEAD")
 			refuse(w, http.StatusMethodNotAllowed, "The page is read-only.")

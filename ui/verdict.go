@@ -24,9 +24,9 @@ func (v *view) judge() verdict {
 	}
 	switch {
 	case v.Summary.Err != nil:
-		return verdict{"bad", "Cannot read the database", v.Summary.Err.Error() + "\n" + known, nil, staleAfter}
+		return verdict{"bad", "Cannot read the database", v.Summary.Err.Error() + "\n" + known, status.Problems, staleAfter}
 	case life == 0:
-		return verdict{"warn", "Waiting for the database", "It has not answered yet. " + known, nil, staleAfter}
+		return verdict{"warn", "Waiting for the database", "It has not answered yet. " + known, status.Problems, staleAfter}
 	case !status.Healthy:
 		return verdict{"bad", "Not healthy: " + plural(len(status.Problems), "problem"), "", status.Problems, life}
 	case v.Body.Err != nil:

@@ -117,27 +117,29 @@ func everyScreenIsAccessible(t *testing.T, b *tab) {
 func outagesAreAccessible(t *testing.T, b *tab) {
 	s := troubled(t)
 	pool, proxy := s.Proxied()
-	var away atomic.Bool
+	var away, misnamed atomic.Bool
 	url := serveFrom(t, pool, s.Schema, func(page http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if away.Load() {
 				panic(http.ErrAbortHandler)
 			}
-			if r.URL.Query().Has("elsewhere") {
+			if misnamed.Load() {
 				r.Host = "unknown.example"
 			}
 			page.ServeHTTP(w, r)
 		})
 	})
-	b.do(chromedp.Navigate(url + "?elsewhere"))
-	b.await(shows("h1", "Forbidden"))
+	misnamed.Store(true)
+	b.do(chromedp.Navigate(url))
+	b.await(shows("h1", "Unknown host name"))
 	b.audit("forbidden")
+	misnamed.Store(false)
 
 	b.do(chromedp.Navigate(url))
-	b.await(shows("#held bdi", "order-1042"))
+	b.await(shows("#held bdi", "order-1042") + ` && document.querySelector("#held .item + .item")`)
 	proxy.Refuse()
 	proxy.Cut()
-	b.await(shows("h1", "Cannot read the database") + " && " + shows("#held bdi", "order-1042"))
+	b.await(shows("h1", "Cannot read the database") + " && " + shows("#held bdi", "order-1042") + ` && document.querySelector("#verdict .command")`)
 	b.audit("database-down")
 
 	b.do(chromedp.Navigate(url + "?sagas"))
@@ -151,7 +153,7 @@ func auditFindsFaults(t *testing.T, b *tab) {
 	b.do(chromedp.Navigate(serve(t, scene.New(t)) + "?sagas=foo"))
 	b.await(`Object.assign(document.querySelector("h1").style, {opacity: 0.22, width: "200vw"})`)
 	faults := strings.Join(b.faults(), "\n")
-	for _, want := range []string{"serious color-contrast", "faded", "cut off"} {
+	for _, want := range []string{"serious color-contrast", "faded", "cut off", "sideways"} {
 		if !strings.Contains(faults, want) {
 			t.Errorf("%q is not among the faults:\n%s", want, faults)
 		}

@@ -36,7 +36,7 @@ func TestInChromium(t *testing.T) {
 		"commands are copied by keyboard":            commandsAreCopiedByKeyboard,
 		"the focus stays through updates":            focusStays,
 		"every screen is accessible":                 everyScreenIsAccessible,
-		"so is a page that is out of date":           outagesAreAccessible,
+		"outages are accessible":                     outagesAreAccessible,
 		"the audit finds faults":                     auditFindsFaults,
 	} {
 		t.Run(name, func(t *testing.T) {
