@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"html/template"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,7 @@ var formats = template.FuncMap{
 	"seconds":      seconds,
 	"since":        since,
 	"clock":        func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
+	"commandKey":   commandKey,
 	"failing":      failing,
 	"reasonTone":   reasonTone,
 	"reason":       spaced[cursor.Reason],
@@ -33,6 +35,11 @@ var formats = template.FuncMap{
 	"timelineLink": timelineLink,
 	"before":       func(version int64) int64 { return version - 1 },
 }
+
+var milliseconds = regexp.MustCompile(`\.ms=\d+`)
+
+// commandKey tells commands apart. A time in one may grow with each reading, and it is still the same command.
+func commandKey(command string) string { return milliseconds.ReplaceAllString(command, "") }
 
 // about marks an estimate.
 func about(estimated bool) string {

@@ -58,6 +58,15 @@ func focusStays(t *testing.T, b *tab) {
 		}
 	}
 
+	s.Read("mail")
+	s.FallBehind()
+	b.do(chromedp.Focus(`[data-key^="consumer_retention"] .copy`))
+	b.awaitUpdate()
+	b.awaitUpdate()
+	if !evaluate[bool](b, `document.activeElement.matches(".copy")`) {
+		t.Error("a command whose figure grows has lost the focus")
+	}
+
 	b.do(chromedp.Focus(`#stuck [href="?id=a"]`))
 	_, err := s.Pool.Exec(t.Context(), `DELETE FROM sagas WHERE id = 'a'`)
 	must(t, err)
