@@ -29,7 +29,7 @@ import (
 // ErrClosed is the error of a publisher or subscriber that was closed.
 var ErrClosed = errors.New("kafka: closed")
 
-// ended is a context that has ended.
+// ended keeps a call from waiting, and a client from connecting.
 var ended, _ = context.WithDeadline(context.Background(), time.Time{})
 
 // Config configures a [Publisher] or a [Subscriber]. Only Brokers is required.

@@ -34,10 +34,10 @@ func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
-// faults are a record's own. A bad checksum is the network's, and a bad timestamp our clock's.
+// faults are the errors that a record itself causes. A bad checksum or timestamp is not one: the network or our clock caused it.
 var faults = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord}
 
-// settle takes a record's first answer. The client fails all of a partition's records for one's sake.
+// settle reports a record's fate, or sends it again if another may be to blame: one bad record fails all that its partition has queued.
 func (p *Publisher) settle(wire *kgo.Record, err error) {
 	r, topic := wire.Context.(*record), wire.Topic
 	again := err != nil && (r.client != p.client.Load() || isAny(err, faults...) ||
@@ -47,7 +47,7 @@ func (p *Publisher) settle(wire *kgo.Record, err error) {
 		return
 	}
 	if errors.Is(err, kerr.UnknownTopicID) && r.client == p.client.Load() {
-		p.setLimit(topic, maxRequest) // For the new client: the old one never takes to a topic that was made anew.
+		p.setLimit(topic, maxRequest) // This replaces the client, which would never write to a topic that was made anew.
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -79,7 +79,7 @@ func (p *Publisher) resend(topic string, group []*kgo.Record) {
 		for _, result := range results {
 			r, err := result.Record.Context.(*record), result.Err
 			if !alone && isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge) && size/2 < p.limit(topic) {
-				p.setLimit(topic, size/2) // A batch among these was past the topic's limit, so this is above half of it.
+				p.setLimit(topic, size/2) // The group was past the topic's limit, so batches are kept to half its size.
 			}
 			switch fault := isAny(err, faults...); {
 			case !alone && (fault || err != nil && size > p.limit(topic)):
@@ -136,7 +136,7 @@ func (p *Publisher) setLimit(topic string, bytes int) {
 	}
 }
 
-// explain words an outage, and takes note of one that will last.
+// explain returns the error to report for an outage, and remembers one that later records would meet too.
 func (p *Publisher) explain(topic string, err error) error {
 	switch {
 	case err == nil:
@@ -170,7 +170,7 @@ func (p *Publisher) shed(r *record, topicOrBroker any) bool {
 	return r.reported.Load()
 }
 
-// suspend keeps an outage until probe succeeds, so that no record waits on a probe, or for a minute.
+// suspend has the records of a topic or a broker fail at once, until probe succeeds or a minute has passed.
 func (p *Publisher) suspend(topicOrBroker any, o outage, probe func(*kgo.Client) error) {
 	if _, probing := p.outages.Swap(topicOrBroker, o); !probing {
 		go func() {
@@ -182,13 +182,13 @@ func (p *Publisher) suspend(topicOrBroker any, o outage, probe func(*kgo.Client)
 	}
 }
 
-// hooks follow a client's brokers. It would let a sick one's records wait, and use up the relay's room for others.
+// hooks notice a broker that is down or silent. The client would queue its records, until they filled the relay's MaxInFlight.
 type hooks struct {
 	p           *Publisher
-	timers, cut sync.Map // By broker: for the request that is out, and if the last was cut.
+	timers, cut sync.Map // By broker: the timer of its unanswered request, and whether the connection was cut under the last.
 }
 
-// OnBrokerConnect leaves a request that is out to have its own answer.
+// OnBrokerConnect suspends a broker that cannot be reached, unless it has a request to answer: that has its own timer.
 func (h *hooks) OnBrokerConnect(at kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if _, asked := h.timers.Load(at.NodeID); err != nil && !asked && at.NodeID >= 0 && !isAny(err, context.Canceled, kgo.ErrClientClosed) {
 		h.suspend(at.NodeID, time.Time{}, err)

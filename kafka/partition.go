@@ -62,7 +62,7 @@ func (p *partition) start(ctx context.Context) {
 			for i := 0; i < len(records) && room.Acquire(p.reading, weight(records[i])) == nil; i++ {
 				d := p.newDelivery(records[i])
 				d.await = sync.OnceValue(func() bool { return p.await(d) })
-				// Only the oldest is watched from the first: a goroutine for each would cost more than all else.
+				// The oldest message is awaited at once, and others only if they linger: a goroutine for each would cost more than all else.
 				d.timer = time.AfterFunc(watchAfter, func() { d.await() })
 				window <- d
 				p.offer(d)
