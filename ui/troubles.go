@@ -3,10 +3,10 @@ package ui
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/inorder/inorder/admin"
-	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/saga"
 )
@@ -57,7 +57,7 @@ func (h *handler) readTroubles(ctx context.Context, _ struct{}) ([]section, erro
 	}
 	parked := section{ID: "parked", Title: "Parked by consumers", Link: "?parked"}
 	for _, cause := range causes {
-		if anyParked(status.Consumers, cause) {
+		if slices.ContainsFunc(status.Consumers, func(c admin.Consumer) bool { return c.ByCause()[cause] > 0 }) {
 			some, err := h.readParked(ctx, admin.ParkedFilter{Cause: cause, Limit: listedOfEach})
 			if err != nil {
 				return nil, err
@@ -67,15 +67,6 @@ func (h *handler) readTroubles(ctx context.Context, _ struct{}) ([]section, erro
 	}
 	stuck, err := h.readStuck(ctx)
 	return []section{held, parked, stuck}, err
-}
-
-func anyParked(consumers []admin.Consumer, cause cursor.Cause) bool {
-	for _, c := range consumers {
-		if c.ByCause()[cause] > 0 {
-			return true
-		}
-	}
-	return false
 }
 
 func (h *handler) readStuck(ctx context.Context) (section, error) {
