@@ -32,6 +32,14 @@ func TestNothingIsAckedBeforeTheSynchronousStandbyHasIt(t *testing.T) {
 	in := f.feed(c)
 	in.deliver(event("a", 1))
 
+	t.Cleanup(func() { f.requireStandby("") }) // After a failure, commits would keep the consumer from stopping.
+	awaitHeld := func(msg *message.Message, query string) {
+		testharness.Eventually(t, query, func() bool {
+			wantUnacked(t, msg)
+			return f.count(query) == 1
+		})
+	}
+
 	stray := message.NewMessage("no event", nil)
 	for _, msg := range []*message.Message{new(event("a", 2)).Message(), new(event("a", 1)).Message(), new(event("a", 9)).Message(), stray} {
 		f.requireStandby("away")
@@ -39,11 +47,11 @@ func TestNothingIsAckedBeforeTheSynchronousStandbyHasIt(t *testing.T) {
 		f.exec(`CHECKPOINT`)
 		in.messages <- msg
 		// A cancelled wait makes the commit visible, so that the next try finds a duplicate.
-		f.awaitCount(awaitingStandby, 1)
+		awaitHeld(msg, awaitingStandby)
 		for range 2 {
 			var cancelled time.Time
 			f.must(f.Pool.QueryRow(ctx, `SELECT query_start, pg_cancel_backend(pid) FROM `+awaitingStandby).Scan(&cancelled, nil))
-			f.awaitCount(awaitingStandby+` AND query_start > '`+cancelled.Format(time.RFC3339Nano)+`'`, 1)
+			awaitHeld(msg, awaitingStandby+` AND query_start > '`+cancelled.Format(time.RFC3339Nano)+`'`)
 		}
 		wantUnacked(t, msg)
 		f.requireStandby("")
