@@ -59,15 +59,12 @@ func (a *Admin) Backlog(ctx context.Context) (Backlog, error) {
 		if err == nil {
 			cache.latest.Store(&backlogReading{backlog, time.Now()})
 		}
-		return nil, err
+		return backlog, err
 	})
 	select {
 	case <-ctx.Done():
 		return Backlog{}, ctx.Err()
 	case result := <-done:
-		if result.Err != nil {
-			return Backlog{}, result.Err
-		}
-		return cache.latest.Load().Backlog, nil
+		return result.Val.(Backlog), result.Err
 	}
 }

@@ -27,7 +27,7 @@ func (t *Tx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, erro
 	results, err := t.share(ctx, sql, args)
 	switch {
 	case err != nil:
-		return failed(err).Query()
+		return Failed(err).Query()
 	case results == nil:
 		return t.inner.Query(ctx, sql, args...)
 	}
@@ -44,7 +44,7 @@ func (t *Tx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	results, err := t.share(ctx, sql, args)
 	switch {
 	case err != nil:
-		return failed(err).QueryRow()
+		return Failed(err).QueryRow()
 	case results == nil:
 		return t.inner.QueryRow(ctx, sql, args...)
 	}
@@ -54,12 +54,12 @@ func (t *Tx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 // SendBatch is [pgx.Tx.SendBatch].
 func (t *Tx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	if t.isClosed() {
-		return failed(pgx.ErrTxClosed)
+		return Failed(pgx.ErrTxClosed)
 	}
 	if t.waiting() {
 		switch results, err := t.send(ctx, batch.QueuedQueries...); {
 		case err != nil:
-			return failed(err)
+			return Failed(err)
 		case results != nil:
 			return results
 		}
@@ -89,7 +89,15 @@ func fitsBatch(sql string, args []any) bool {
 	return strings.ContainsAny(sql, " \t\n") && !strings.Contains(sql, ";") && !maybeComment
 }
 
-func failed(err error) pgx.BatchResults { return pgx.FailedBatchResults(new(pgx.Batch), err) }
+// Failed returns results that have only the error.
+func Failed(err error) pgx.BatchResults {
+	var begin pgx.Batch
+	begin.BeginTx(pgx.TxOptions{})
+	return pgx.FailedBatchResults(&begin, err)
+}
+
+// Closed is a transaction whose methods return [pgx.ErrTxClosed].
+var Closed = Failed(pgx.ErrTxClosed).Tx()
 
 // rows are the last result of a batch, which ends with them.
 type rows struct {

@@ -164,9 +164,7 @@ func (t *Tx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []strin
 // LargeObjects is [pgx.Tx.LargeObjects].
 func (t *Tx) LargeObjects() pgx.LargeObjects {
 	if !t.open() {
-		var begin pgx.Batch
-		begin.BeginTx(t.options)
-		return pgx.FailedBatchResults(&begin, pgx.ErrTxClosed).Tx().LargeObjects()
+		return Closed.LargeObjects()
 	}
 	return t.inner.LargeObjects()
 }

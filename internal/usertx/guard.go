@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/inorder/inorder/internal/eventtx"
 )
 
 // ErrManaged is what Commit and Rollback return to users' code. They have no other effect.
@@ -38,18 +40,9 @@ type loan struct {
 
 func newGuard(t *Tx) guard { return guard{loan: &loan{owner: t}, tx: t.tx} }
 
-// closedTx's methods return [pgx.ErrTxClosed].
-var closedTx = failed(pgx.ErrTxClosed).Tx()
-
-func failed(err error) pgx.BatchResults {
-	var batch pgx.Batch
-	batch.BeginTx(pgx.TxOptions{})
-	return pgx.FailedBatchResults(&batch, err)
-}
-
 func (g guard) open() pgx.Tx {
 	if g.closed.Load() {
-		return closedTx
+		return eventtx.Closed
 	}
 	return g.tx
 }
@@ -102,21 +95,21 @@ func (g guard) Exec(ctx context.Context, sql string, args ...any) (pgconn.Comman
 
 func (g guard) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	if g.refuses(sql) {
-		return failed(ErrManaged).Query()
+		return eventtx.Failed(ErrManaged).Query()
 	}
 	return g.open().Query(ctx, sql, args...)
 }
 
 func (g guard) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	if g.refuses(sql) {
-		return failed(ErrManaged).QueryRow()
+		return eventtx.Failed(ErrManaged).QueryRow()
 	}
 	return g.open().QueryRow(ctx, sql, args...)
 }
 
 func (g guard) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	if slices.ContainsFunc(batch.QueuedQueries, func(q *pgx.QueuedQuery) bool { return g.refuses(q.SQL) }) {
-		return failed(ErrManaged)
+		return eventtx.Failed(ErrManaged)
 	}
 	return g.open().SendBatch(ctx, batch)
 }
