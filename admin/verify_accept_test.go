@@ -59,6 +59,7 @@ func TestAcceptingADivergedAggregateGoesOnFromTheProducersHistory(t *testing.T) 
 	f.exec(`UPDATE cursors c SET next_version = 2, last_id = (SELECT id FROM events WHERE aggregate_id = c.aggregate_id AND version = 1);
 		DELETE FROM events WHERE version = 2`)
 	b.exec(`UPDATE consumer_cursors SET outbox = 'another' WHERE aggregate_id = 'c'`)
+	lost := f.broker.of("a")[1].Event
 	f.broker.sent = nil
 	f.append("b", 2)
 	f.publish()
@@ -66,6 +67,8 @@ func TestAcceptingADivergedAggregateGoesOnFromTheProducersHistory(t *testing.T) 
 
 	b.accept(3, 1, 2)
 	b.verify(false, "diverged b 2-2", "diverged c 2-2")
+	equal(f, "the error for a lost event that comes again", nil, b.consumer.Apply(t.Context(), *lost))
+	b.awaitEffects("a1 a2 b1 b2 c1 c2")
 	f.append("a", 2)
 	f.publish()
 	b.deliver("a", 2)

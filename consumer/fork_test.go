@@ -69,6 +69,21 @@ func TestOldHistoryIsADuplicateRightAfterTheRepair(t *testing.T) {
 	f.wantParked()
 }
 
+func TestSkippingOldHistoryDoesNotLeadBackIntoIt(t *testing.T) {
+	f := setUp(t)
+	c := f.consumer(record)
+	f.applyThrough(c, 9)
+	f.apply(c, rewritten(6, time.Hour))
+	_, err := f.operator.ResolveFork(ctx, "billing", order("a"))
+	f.must(err)
+	f.apply(c, event("a", 8))
+	f.wantParked("a8 gap")
+	_, err = f.operator.Skip(ctx, "billing", order("a"), 8)
+	f.must(err)
+	f.apply(c, event("a", 9))
+	f.wantEffects("a", append(ids("a", 9), "a6'")...)
+}
+
 func TestForkShowsEvenIfTheRestoredClockIsBehind(t *testing.T) {
 	f := setUp(t)
 	c := f.consumer(record)

@@ -6,7 +6,8 @@ import "github.com/inorder/inorder/internal/pg"
 // if the cursor is no longer as it was, has a fork to resolve, or would pass a parked event.
 // Run it under [Repair.Lock], and then [Repair.Wake].
 //
-// Winding back leaves the applied history behind, as [Repair.FollowFork] does.
+// Winding back leaves the applied history behind, as [Repair.FollowFork] does. It keeps no
+// last id, which that history follows as well as the producer's, so that none of it is applied again.
 func AcceptCursor(consumer string, was, to Consumed, moved *bool) pg.Statement {
 	return pg.Exec(`
 		INSERT INTO inorder.consumer_cursors AS c (consumer, aggregate_type, aggregate_id, next_version, last_id, first_version, latest_at)
@@ -14,7 +15,7 @@ func AcceptCursor(consumer string, was, to Consumed, moved *bool) pg.Statement {
 		WHERE NOT EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+`
 			AND (cause = 'fork' AND version >= $8::bigint OR version >= $4::bigint AND version < $6::bigint))
 		ON CONFLICT (aggregate_id, aggregate_type, consumer) DO UPDATE
-		SET next_version = $6::bigint, last_id = $7::text, first_version = $8::bigint,
+		SET next_version = $6::bigint, last_id = CASE WHEN $6::bigint < c.next_version THEN '' ELSE $7::text END, first_version = $8::bigint,
 			abandoned_at = CASE WHEN $6::bigint < c.next_version THEN c.latest_at ELSE c.abandoned_at END
 		WHERE (c.next_version, c.last_id) = ($4::bigint, $5::text)
 		RETURNING true`, consumer, was.Type, was.ID, was.Next, was.LastID, to.Next, to.LastID, to.First).Into(moved)

@@ -29,8 +29,10 @@ func (c *Consumed) pass(through, firstParked int64) {
 	candidates := 0
 	for _, p := range c.Parked {
 		if p.Version == through && p.Cause != cursor.CauseConflict {
-			c.LastID = p.ID
-			candidates++
+			abandoned := !c.AbandonedAt.IsZero() && !p.Adopted && !p.CreatedAt.After(c.AbandonedAt)
+			if candidates++; !abandoned || p.Cause != cursor.CauseFork && p.Cause != cursor.CauseGap {
+				c.LastID = p.ID
+			}
 		}
 		if p.Version <= firstParked && !p.Contradicts() && p.CreatedAt.After(c.LatestAt) {
 			c.LatestAt = p.CreatedAt
@@ -84,7 +86,7 @@ func (c *Consumed) Accept(to cursor.Cursor, first int64, now time.Duration) (mov
 		return false
 	}
 	if c.BeginAt(first); to.Next < c.Next {
-		c.AbandonedAt = c.LatestAt
+		c.AbandonedAt, to.LastID = c.LatestAt, ""
 	}
 	c.Cursor, c.First = to, first
 	c.wakeAtCursor(now)
