@@ -171,10 +171,12 @@ func (t *transaction) findErased() []pg.Statement {
 func (t *transaction) read() (statements []pg.Statement) {
 	t.parked = make([]map[store.EventKey]cursor.Parking, len(t.cursors))
 	startMatters := t.owed != nil && !t.registration.StartAt.IsZero()
+	// An event may have been routed to its handler under an earlier start than the one that is remembered now.
+	isExcluded := func(d *delivery) bool { return t.startOf(t.registration).Excludes(&d.Event) }
 	for i, share := range t.shares {
 		c := &t.cursors[i]
 		startMatters = startMatters || c.Was.Next == 0 && share[0].Event.Version > 1 ||
-			!c.StartAt.IsZero() && !c.StartAt.Equal(t.registration.StartAt)
+			!c.StartAt.IsZero() && !c.StartAt.Equal(t.registration.StartAt) || slices.ContainsFunc(share, isExcluded)
 		// A cursor does not know of shelved events.
 		if c.HasParked = c.HasParked || slices.ContainsFunc(share, func(d *delivery) bool { return d.claimed }); !c.HasParked {
 			continue
