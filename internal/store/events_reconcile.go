@@ -26,12 +26,13 @@ type Reconciliation struct {
 const fromElsewhereSQL = `e.xid >= (SELECT pg_snapshot_xmax(pg_current_snapshot()))`
 
 // isStray is a condition on an event e, whose cursor is at c.next and whose shard is at the given position.
+// A dead letter that a former owner got through after all never comes due. What it covers is stray
+// wherever the stored position is, since the relay may have read further than it was able to save.
 func isStray(position string) string {
-	return `e.version >= c.next AND (pg_visible_in_snapshot(e.xid, ` + position + `) OR ` + fromElsewhereSQL + `)
-		AND NOT EXISTS (SELECT FROM inorder.holds h
-		                WHERE aggregate_type = e.aggregate_type AND aggregate_id = e.aggregate_id AND through >= e.version
-		                  -- A dead letter that a former owner got through after all never comes due.
-		                  AND (next_try IS NOT NULL OR ` + holdReason("h", "c.next") + ` = 'dead_letter') OFFSET 0)`
+	return `e.version >= c.next AND coalesce(
+		(SELECT next_try IS NULL AND ` + holdReason("h", "c.next") + ` <> 'dead_letter' FROM inorder.holds h
+		 WHERE aggregate_type = e.aggregate_type AND aggregate_id = e.aggregate_id AND through >= e.version OFFSET 0),
+		pg_visible_in_snapshot(e.xid, ` + position + `) OR ` + fromElsewhereSQL + `)`
 }
 
 var withCursorSQL = `, LATERAL (SELECT ` + nextVersionOf("e") + ` AS next OFFSET 0) c`

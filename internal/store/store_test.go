@@ -63,6 +63,22 @@ func TestCursorsOnlyRise(t *testing.T) {
 	wantState(t, s, 9, cursor.Hold{Reason: cursor.Behind})
 }
 
+func TestADeadLetterThatGotThroughIsWokenEvenAheadOfThePosition(t *testing.T) {
+	db, s := openStore(t)
+	walk := store.Reconciliation{Position: store.Position{Snapshot: store.Snapshot{Xmax: 1}}}
+	_, err := db.Pool.Exec(t.Context(), `SELECT append('order', '1', 'E', '') FROM generate_series(1, 2)`)
+	check(t, err)
+	check(t, db.Pool.QueryRow(t.Context(), `SELECT min(shard) FROM events`).Scan(&walk.Position.Shard))
+	check(t, save(t, s, raise(1, cursor.Hold{Through: 2, Reason: cursor.DeadLetter})))
+	check(t, save(t, s, cursor.Changes{Advances: []cursor.Advance{advanceTo(order1, 2)}}))
+
+	check(t, s.Reconcile(t.Context(), &walk))
+	due, err := s.DueHolds(t.Context(), []store.Shard{walk.Position.Shard}, false, 10)
+	if check(t, err); len(due) != 1 {
+		t.Errorf("the holds that are due are %+v, want the one", due)
+	}
+}
+
 func TestCursorsWronglyThoughtNewAreStillSaved(t *testing.T) {
 	db, s := openStore(t)
 	check(t, save(t, s, cursor.Changes{Advances: []cursor.Advance{advanceTo(order1, 2)}}))

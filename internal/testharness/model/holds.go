@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -125,9 +126,11 @@ func (o *Outbox) Strays(position store.Position) (changes cursor.Changes) {
 			if e.Stream != i || e.Place != Hot || o.ShardOf(i) != position.Shard || e.Version < s.Next() {
 				continue
 			}
-			passed := position.Snapshot.Sees(uint32(e.Mark.Xid)) || e.Mark.Xid >= o.xmax
-			held := s.Hold.Through >= e.Version && (s.Hold.NextTry != Never || s.Reason() == cursor.DeadLetter)
-			if passed && !held {
+			stray := position.Snapshot.Sees(uint32(e.Mark.Xid)) || e.Mark.Xid >= o.xmax
+			if s.Hold.Through >= e.Version {
+				stray = s.Hold.NextTry == Never && s.Reason() != cursor.DeadLetter
+			}
+			if stray {
 				raise.Aggregate, raise.Version, raise.Hold.Through = e.Aggregate, s.Next(), max(raise.Hold.Through, e.Version)
 			}
 		}
@@ -148,11 +151,13 @@ type Held struct {
 // Held lists an aggregate's hold.
 func (o *Outbox) Held(stream int) Held {
 	s := &o.Streams[stream]
-	held := Held{Stream: stream, Reason: s.Reason(), Version: s.Next()}
-	for held.Version+held.Missing <= s.Hold.Through && o.Retained(stream, held.Version+held.Missing) == nil {
-		held.Missing++
+	var first int64 // of the versions from the cursor on
+	for i := range o.Events {
+		if e := &o.Events[i]; e.Stream == stream && e.Place == Hot && e.Version >= s.Next() && (first == 0 || e.Version < first) {
+			first = e.Version
+		}
 	}
-	return held
+	return Held{Stream: stream, Reason: s.Reason(), Version: s.Next(), Missing: cmp.Or(first, s.Hold.Through+1) - s.Next()}
 }
 
 // Retry is [store.RestartHolds].
