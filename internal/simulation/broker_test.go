@@ -64,7 +64,7 @@ func (b *broker) add(e *outbox.Event) {
 func (w *world) carry() {
 	s := schedule.Pick(w.Run, w.sends)
 	switch {
-	case s == nil:
+	case s == nil || s.from.frozen:
 		return
 	case s.stored:
 	case w.refused.has(s.Event) && s.Event.Type != outbox.Skipped:
@@ -119,11 +119,11 @@ func (w *world) fail(s *send, reason cursor.Reason) {
 func (w *world) failSend() {
 	switch s := schedule.Pick(w.Run, w.sends); {
 	case s == nil:
-	case s.stored || w.OneIn(2):
+	case s.stored || w.OneIn(3):
 		w.keep(s)
 		w.Saw("the ack of %v is lost", name(s.Event))
 		w.fail(s, cursor.Unavailable)
-	case w.OneIn(2):
+	case !w.OneIn(3):
 		w.refuse(s)
 	default:
 		w.Saw("%v is lost on its way", name(s.Event))

@@ -110,7 +110,7 @@ func (r *replica) report() {
 
 func (r *replica) crash() {
 	if r.running {
-		r.Saw("%v crashes", r)
+		r.Saw("%v crashes, and forgets what it has read", r)
 		r.running, r.queue = false, nil
 	}
 }
@@ -209,7 +209,9 @@ func (r *replica) transact(batch []delivery, failed bool) (done bool) {
 	first := batch[0]
 	stream := model.Index(first.event.Aggregate)
 	consumed, start := &r.consumed[stream], r.knownStart
-	if !first.handled && !start.At.IsZero() || consumed.Next == 0 && (first.event.Version > 1 || !r.start.At.IsZero() && r.start != start) {
+	startMatters := !first.handled && !start.At.IsZero() || slices.ContainsFunc(batch, func(d delivery) bool { return start.Excludes(d.event) }) ||
+		consumed.Next == 0 && (first.event.Version > 1 || !r.start.At.IsZero() && r.start != start)
+	if startMatters {
 		if start = r.start; r.registered != r.generation && slices.ContainsFunc(batch, func(d delivery) bool { return d.live }) {
 			r.report()
 			return true
@@ -285,16 +287,19 @@ func (r *replica) failTransaction() {
 	}
 }
 
-// shelve is a delivery that finds its cursor locked by a retry.
+// shelve is deliveries that find their cursors locked by a retry.
 func (r *replica) shelve() {
-	if len(r.queue) == 0 {
+	if !r.running {
 		return
 	}
-	at := r.Below(len(r.queue))
-	if d := r.queue[at]; d.live && r.consumed[model.Index(d.event.Aggregate)].Shelve(d.event, r.now) {
-		r.Saw("%v shelves %v", r, name(d.event))
-		r.queue = slices.Delete(r.queue, at, at+1)
-	}
+	r.fetch(r.Below(r.partitions), 3)
+	r.queue = slices.DeleteFunc(r.queue, func(d delivery) bool {
+		shelved := d.live && r.consumed[model.Index(d.event.Aggregate)].Shelve(d.event, r.now)
+		if shelved {
+			r.Saw("%v shelves %v", r, name(d.event))
+		}
+		return shelved
+	})
 }
 
 func (r *replica) savePositions() {

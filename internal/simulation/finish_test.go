@@ -17,6 +17,11 @@ const patience = 100
 func (w *world) finish() {
 	w.Saw("the faults stop")
 	w.calm = true
+	for _, r := range w.relays {
+		if r.session != nil && r.frozen {
+			r.freeze()
+		}
+	}
 	for len(w.open) > 0 {
 		w.end(true)
 	}
@@ -192,8 +197,11 @@ func (c *consumer) tend(stream int) (done bool) {
 		return true
 	}
 	for i := range c.db.Events {
-		// With a start, verify calls what came before the first version overtaken, and nothing repairs that.
-		if e := &c.db.Events[i]; e.Stream == stream && !e.Skipped && !c.isSettled(e.Event) && e.Version >= c.began[stream] {
+		switch e := &c.db.Events[i]; {
+		case e.Stream != stream || e.Skipped || c.isSettled(e.Event):
+		case e.Version < c.began[stream]: // Verify calls it overtaken, and nothing repairs that.
+		case c.mayBeHidden(e.Event):
+		default:
 			c.Failf("promise 7: %v has had no effect at %v, and neither the status nor verify says so", name(e.Event), c)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func (w *world) tendHold() {
-	if held := w.db.Held(w.Below(w.streams)); held.Reason != "" && w.OneIn(2) {
+	if held := w.db.Held(w.Below(w.streams)); held.Reason != "" && w.OneIn(3) {
 		w.retry(held.Stream)
 	} else {
 		w.skip(held)

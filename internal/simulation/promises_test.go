@@ -64,7 +64,7 @@ type ledger struct {
 	applied, passed, skipped set
 	// lost went unread, as the status says.
 	lost set
-	// again were applied before an operator wound the cursor back to apply their history.
+	// again may take effect once more: an operator has wound the cursor back to apply their history, or what was parked.
 	again set
 	// givenUp are the versions that an operator has moved the cursor over.
 	givenUp [model.Aggregates]set
@@ -90,6 +90,11 @@ func (c *consumer) follow(stream int) {
 			c.again |= only(e)
 		}
 	}
+	for _, p := range c.consumed[stream].Parked {
+		if p.Adopted {
+			c.again |= only(p.Event)
+		}
+	}
 }
 
 func (c *consumer) checkJudgement(d *model.Delivery) {
@@ -102,6 +107,9 @@ func (c *consumer) checkJudgement(d *model.Delivery) {
 		turn := c.turn[stream]
 		if e.Version != max(turn.Next, 1) && (turn.Next > 0 || c.start == cursor.Start{}) || differ(e.PreviousID, turn.LastID) {
 			c.Failf("promise 3: %v takes %v where version %d is to follow %q", c, name(e), turn.Next, turn.LastID)
+		}
+		if turn.LastID != "" && turn.LastID == e.PreviousID && !c.consumed[stream].AbandonedAt.IsZero() {
+			c.again |= only(e) // It follows from the event that the operator chose.
 		}
 		c.turn[stream] = cursor.Cursor{Next: e.Version + 1, LastID: e.ID}
 		c.checkEffect(d)
@@ -147,11 +155,21 @@ func (c *consumer) checkAccountedFor(e *outbox.Event, lost set) {
 	case c.isSettled(e), lost.has(e):
 	case slices.ContainsFunc(c.consumed[stream].Parked, func(p model.Parked) bool { return p.ID == e.ID }):
 	case !c.current.has(e): // Only verify sees what a restored producer has lost.
-	case c.forked&one(stream) != 0 && (c.skew > 0 || !e.CreatedAt.After(c.consumed[stream].AbandonedAt)):
-		// A fork's first events are told from duplicates by their age. Verify must still find them, in the end.
+	case c.mayBeHidden(e):
+	case c.forked&one(stream) != 0 && !e.CreatedAt.After(c.consumed[stream].AbandonedAt): // Verify must still find it, in the end.
 	default:
 		c.Failf("promise 7: %v is done with %v, which has had no effect and is not parked", c, name(e))
 	}
+}
+
+// mayBeHidden reports whether nothing need show that another history had an event's version: the clock was set back,
+// or the event is swept, or a later version was numbered ahead of it and so belongs to both histories.
+func (w *world) mayBeHidden(e *outbox.Event) bool {
+	stream := model.Index(e.Aggregate)
+	return w.forked&one(stream) != 0 && (w.skew > 0 || w.db.Retained(stream, e.Version) == nil ||
+		slices.ContainsFunc(w.db.Events, func(later model.Event) bool {
+			return later.Stream == stream && later.Version > e.Version && later.ID < e.ID
+		}))
 }
 
 func (c *consumer) checkPositions() {

@@ -30,25 +30,26 @@ var simulation = schedule.Simulation[*world]{
 		{Weight: 3, Do: ofReplica((*replica).claim)},
 		{Weight: 2, Do: ofReplica((*replica).savePositions)},
 		{Weight: 1, Do: ofReplica((*replica).report)},
-		{Weight: 1, Do: (*world).maintain},
+		{Weight: 2, Do: (*world).maintain},
 		{Weight: 1, Do: (*world).saveLate},
 		{Weight: 3, Do: func(w *world) { w.now += time.Duration(w.Below(4)) * time.Second }},
 	},
 	Faults: []move{
 		{Weight: 2, Do: (*world).numberAhead},
 		{Weight: 1, Do: (*world).rollBack},
-		{Weight: 1, Do: (*world).poison},
+		{Weight: 2, Do: (*world).poison},
 		{Weight: 1, Do: (*world).mendOne},
 		{Weight: 1, Do: (*world).jumpClock},
 		{Weight: 2, Do: (*world).restore},
 
 		{Weight: 1, Do: ofRelay((*relay).crash)},
 		{Weight: 1, Do: ofRelay((*relay).stop)},
-		{Weight: 2, Do: (*world).expireLease},
+		{Weight: 3, Do: ofRelay((*relay).freeze)},
+		{Weight: 1, Do: (*world).expireLease},
 		{Weight: 1, Do: ofRelay((*relay).failRead)},
 		{Weight: 2, Do: ofRelay((*relay).failSave)},
 
-		{Weight: 2, Do: (*world).failSend},
+		{Weight: 3, Do: (*world).failSend},
 		{Weight: 2, Do: (*world).delayAck},
 		{Weight: 1, Do: (*world).expireRecords},
 		{Weight: 1, Do: (*world).recreateTopic},
@@ -103,7 +104,7 @@ type world struct {
 }
 
 func newWorld(r *schedule.Run) *world {
-	w := &world{Run: r, streams: 1 + r.Below(3), maxAttempts: 1 + r.Below(3)}
+	w := &world{Run: r, streams: 1 + r.Below(3), maxAttempts: max(1, r.Below(4))}
 	w.db, w.heavy, w.partitions = model.NewOutbox(&w.now, 1+r.Below(3)), r.OneIn(3), 1+r.Below(maxPartitions)
 	if r.OneIn(2) {
 		w.db.PageRows = 1 + r.Below(4)

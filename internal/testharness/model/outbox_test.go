@@ -54,12 +54,12 @@ func TestTheOutboxAnswersAsItsModelDoes(t *testing.T) {
 		o.aggregates = append(o.aggregates, a)
 	}
 	defer o.rollBack()
-	o.sequences(12, 100, func() {
+	o.sequences(8, 80, func() {
 		o.rollBack()
 		o.exec(`DELETE FROM events; DELETE FROM blocks; DELETE FROM cursors; DELETE FROM holds; DELETE FROM relays;
 			UPDATE shards SET owner = NULL; UPDATE positions SET snapshot = '1:1:', writer = DEFAULT`)
 		o.model, o.listed = model.NewOutbox(&o.now, store.Shards), admin.Hold{}
-	}, o.compare, o.append, o.append, o.end, o.end, o.save, o.save, o.save, o.save, o.lease, o.reconcile, o.age, o.tend, o.tend, o.wait)
+	}, o.compare, o.append, o.append, o.append, o.end, o.end, o.save, o.save, o.save, o.save, o.save, o.lease, o.reconcile, o.age, o.tend, o.tend, o.wait)
 	o.wantSeen("version taken", "position saved", "strays", "moved", "swept", "skip gap", "skip dead_letter", "changed", "hold due", "page cut")
 }
 
@@ -172,10 +172,10 @@ func (o *outboxes) reconcile() {
 
 func (o *outboxes) age() {
 	ctx, shard := o.t.Context(), pick(o.Rand, shards...)
-	if len(o.open) > 0 { // The model has no old snapshots, which hold up a move.
-		return
+	for len(o.open) > 0 { // The model has no old snapshots, which hold up a move.
+		o.end()
 	}
-	if o.IntN(2) == 0 {
+	if slices.ContainsFunc(o.model.Events, func(e model.Event) bool { return e.Place == model.Cold }) && o.IntN(2) == 0 {
 		o.did("sweep shard %d", shard)
 		o.seen["swept"] = o.model.Sweep(shard) > 0 || o.seen["swept"]
 		must(o.store.Delete(ctx, must(o.store.Expired(ctx, shard, -time.Hour)), time.Hour, false))
@@ -201,11 +201,16 @@ func (o *outboxes) tend() {
 		o.run(store.RestartHolds(o.aggregates[stream]))
 		return
 	}
-	if holds := must(o.admin.Holds(ctx, admin.HoldFilter{AggregateID: o.aggregates[stream].ID})); len(holds) > 0 && o.IntN(3) > 0 {
-		o.listed, o.listedHeld = holds[0], o.model.Held(stream)
+	for _, hold := range must(o.admin.Holds(ctx, admin.HoldFilter{})) {
+		if hold.CanSkip() == nil && o.IntN(4) > 0 {
+			o.listed, o.listedHeld = hold, o.model.Held(model.Index(hold.Aggregate()))
+		}
 	}
-	if o.listed.CanSkip() != nil || len(o.open) > 0 && o.listed.Reason == cursor.Gap { // That could wait for a writer.
+	if o.listed.CanSkip() != nil {
 		return
+	}
+	for len(o.open) > 0 && o.listed.Reason == cursor.Gap { // That could wait for a writer.
+		o.end()
 	}
 	o.did("skip %+v", o.listedHeld)
 	skipped := o.model.Skip(o.listedHeld, func(version int64) *outbox.Event {

@@ -14,7 +14,7 @@ import (
 
 // Simulation is the rules of a world of type W.
 type Simulation[W any] struct {
-	// Sagas gives it every tenth seed, and otherwise it has the rest. A schedule of sagas costs more.
+	// Sagas gives it every fourth seed, and otherwise it has the rest.
 	Sagas bool
 	// Steps is the usual length of a schedule. Each has from half of that to half as many again.
 	Steps int
@@ -108,7 +108,7 @@ const (
 	firstStep
 )
 
-func (s *Simulation[W]) has(seed uint64) bool { return s.Sagas == (seed%10 == 0) }
+func (s *Simulation[W]) has(seed uint64) bool { return s.Sagas == (seed%4 == 0) }
 
 // play plays a schedule without the steps that are left out, and returns how many it has in all.
 func (s *Simulation[W]) play(r *Run, seed uint64, leftOut []bool) (steps int, failed *failure) {

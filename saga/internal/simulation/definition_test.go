@@ -67,7 +67,7 @@ func (w *world) drawSteps(depth int, prefix string) (steps []*flow.Step) {
 	if depth >= maxDepth || depth > 0 && w.OneIn(2) {
 		kinds = plainKinds
 	}
-	for i := range 1 + w.Below(max(1, 3-depth)) {
+	for i := range max(1, 2-depth) + w.Below(max(1, 3-depth)) {
 		// The name's length decides how many elements an Each has.
 		step := w.drawStep(prefix+strconv.Itoa(i)+strings.Repeat("_", w.Below(4)), schedule.Pick(w.Run, kinds))
 		switch step.Kind {

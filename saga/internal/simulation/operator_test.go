@@ -93,7 +93,7 @@ func (s *saga) markDone() {
 	}
 	f := schedule.Pick(s.Run, slices.DeleteFunc(slices.Collect(s.flow.All()), func(f *flow.Frame) bool { return !f.Stuck }))
 	m := flow.Message{Subject: flow.Resolve, Name: f.Address}
-	if !f.Undoing && (isAfar(f.Kind()) || f.Kind() == flow.Wait && f.Step.Signal != "") && s.OneIn(2) {
+	if !f.Undoing && (isAfar(f.Kind()) || f.Kind() == flow.Wait && f.Step.Signal != "") && !s.OneIn(4) {
 		s.Saw("the operator has an answer for %v", s.effectOf(f))
 		m.Body = body
 	}

@@ -19,7 +19,7 @@ func TestASeedReplaysExactly(t *testing.T) { simulation.TestReplay(t) }
 type move = schedule.Move[*world]
 
 var simulation = schedule.Simulation[*world]{
-	Sagas: true, Steps: 120, New: newWorld, Check: (*world).check, Finish: (*world).finish,
+	Sagas: true, Steps: 150, New: newWorld, Check: (*world).check, Finish: (*world).finish,
 	Expected: slices.Sorted(maps.Values(historyLines)),
 	Moves: []move{
 		{Weight: 14, Do: func(w *world) { w.work() }},
@@ -63,7 +63,7 @@ type world struct {
 }
 
 func newWorld(r *schedule.Run) *world {
-	w := &world{Run: r, luck: 2 << r.Below(4)}
+	w := &world{Run: r, luck: 3 << r.Below(4)}
 	w.now = time.Unix(1e9, 0).UTC()
 	w.latest = w.now
 	for i := range 1 + r.Below(3) {
