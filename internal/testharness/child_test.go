@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -24,8 +25,12 @@ func TestMain(m *testing.M) {
 		if err != nil {
 			panic(err)
 		}
+		// Background jobs and test2json hand SIGINT down ignored, so the default cannot be relied on.
+		interrupted := make(chan os.Signal, 1)
+		signal.Notify(interrupted, os.Interrupt)
 		fmt.Println(server.Addr(), "is up")
-		time.Sleep(time.Hour)
+		<-interrupted
+		os.Exit(130)
 		_ = server.Close()
 	case "leak":
 		go func() { select {} }()
