@@ -39,6 +39,10 @@ func TestHandlersOwnCommitOrRollbackLeavesNothingAndItsEventIsRetried(t *testing
 		"Conn":          onConn(`COMMIT`),
 		"Conn rollback": onConn(`ROLLBACK AND CHAIN`),
 		"Conn's own Tx": func(tx pgx.Tx) { _ = pgx.BeginFunc(ctx, tx.Conn(), func(pgx.Tx) error { return nil }) },
+		"Conn's own Tx rolled back, and a write": func(tx pgx.Tx) {
+			_ = pgx.BeginFunc(ctx, tx.Conn(), func(pgx.Tx) error { return errBoom })
+			_ = record(ctx, tx, event("later", 1))
+		},
 		"Conn after a savepoint": func(tx pgx.Tx) {
 			_ = pgx.BeginFunc(ctx, tx, func(savepoint pgx.Tx) error { savepoint.Conn(); return errBoom })
 			onConn(`COMMIT`)(tx)
@@ -62,6 +66,7 @@ func TestHandlersOwnCommitOrRollbackLeavesNothingAndItsEventIsRetried(t *testing
 			f.wantEffects(e.Aggregate.ID, e.ID)
 		}
 	}
+	f.wantEffects("later")
 	equal(t, "records set aside", 0, f.count(`set_aside`))
 }
 

@@ -40,8 +40,11 @@ type loan struct {
 
 func newGuard(t *Tx) guard { return guard{loan: &loan{owner: t}, tx: t.tx} }
 
+// isOpen is false too once the code has rolled back on the connection itself. What it wrote next would commit at once, at each retry.
+func (g guard) isOpen() bool { return !g.closed.Load() && g.tx.Conn().PgConn().TxStatus() != 'I' }
+
 func (g guard) open() pgx.Tx {
-	if g.closed.Load() {
+	if !g.isOpen() {
 		return eventtx.Closed
 	}
 	return g.tx

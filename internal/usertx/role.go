@@ -16,7 +16,7 @@ func Send(ctx context.Context, tx pgx.Tx, batch *pgx.Batch) error {
 	if err != nil {
 		return err
 	}
-	if g, guarded := tx.(guard); guarded && !g.closed.Load() {
+	if g, guarded := tx.(guard); guarded && g.isOpen() {
 		g.owner.Appends.Store(true)
 		return sendAs(ctx, g.tx.Conn(), g.owner.role, batch, false)
 	}
