@@ -120,8 +120,10 @@ func (c *Consumer) HandleForeign(h ForeignHandler) {
 }
 
 // Ignore gives up events that would otherwise be parked as [Unhandled]: a type whose
-// handler was removed or, with an empty eventType, all of an aggregate type's that
-// have no handler. It takes effect once no running replica handles them.
+// handler was removed. It takes effect once no running replica handles them.
+//
+// An empty eventType gives up a whole aggregate type. Beside handlers for that aggregate
+// type, it says only that the event types which never had a handler are not needed.
 func (c *Consumer) Ignore(aggregateType, eventType string) {
 	need(aggregateType != "", "Ignore needs an aggregate type")
 	c.ignored = append(c.ignored, c.newType(aggregateType, eventType))

@@ -69,6 +69,29 @@ func TestAfterARollbackEventsWaitUntilTheirTypeIsGivenUp(t *testing.T) {
 	f.wantParked()
 }
 
+func TestIgnoringTheRestGivesUpNoTypeThatHadAHandler(t *testing.T) {
+	f := setUp(t)
+	f.feed(f.release("Changed", "Refunded")).stop()
+	f.exec(`UPDATE consumer_types SET handled_at = handled_at - interval '1 hour'`)
+	mistyped := f.release("Changed", "Refnuded")
+	mistyped.Ignore("order", "")
+	shipped := event("b", 1)
+	shipped.Type = "Shipped"
+	in := f.feed(mistyped)
+	in.deliver(refund("a", 1), shipped, event("b", 2))
+	in.stop()
+	f.wantParked("a1 unhandled")
+	f.wantEffects("b", "b2")
+
+	f.exec(`UPDATE consumer_types SET handled_at = handled_at - interval '1 hour'`)
+	retired := f.consumer(nil)
+	retired.Handle("invoice", "", record)
+	retired.Ignore("order", "")
+	f.feed(retired)
+	f.awaitCount("parked", 0)
+	f.wantEffects("a")
+}
+
 func TestMisspelledAggregateTypeKeepsItsEventsUntilTheCodeIsMended(t *testing.T) {
 	f := setUp(t)
 	misspelled := f.consumer(nil)

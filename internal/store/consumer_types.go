@@ -47,17 +47,22 @@ func addHandled(consumer string, met map[EventType]bool) pg.Statement {
 
 // addIgnored gives a type up only once no live replica handles it. During a
 // deploy, a replica that ignores it may be the older one.
-func addIgnored(consumer string, types []EventType) pg.Statement {
+//
+// Ignoring a whole aggregate type gives up its former handlers only if the replica has none for it.
+// Otherwise it means "the rest", and a rollback or a mistyped name would lose events unnoticed.
+func addIgnored(consumer string, types []EventType, handled map[EventType]bool) pg.Statement {
+	stillHandled := column(slices.Collect(maps.Keys(handled)), func(t *EventType) string { return t.Aggregate })
 	return pg.Exec(`
 		INSERT INTO inorder.consumer_types AS t (consumer, aggregate_type, event_type, state)
 		SELECT $1::text, *, 'ignored' FROM (
 			SELECT * FROM `+typeRowsSQL+`
 			UNION
 			SELECT t.aggregate_type, t.event_type FROM `+typeRowsSQL+`, inorder.consumer_types t
-			WHERE k.event_type = '' AND t.consumer = $1::text AND t.aggregate_type = k.aggregate_type AND t.state = 'handled') given_up
+			WHERE k.event_type = '' AND k.aggregate_type <> ALL ($4::text[])
+			  AND t.consumer = $1::text AND t.aggregate_type = k.aggregate_type AND t.state = 'handled') given_up
 		ON CONFLICT (consumer, aggregate_type, event_type) DO UPDATE SET state = 'ignored'
 		WHERE t.state = 'passed' OR t.state = 'handled' AND t.handled_at < now() - `+replicaLifeSQL,
-		typeArgs(consumer, types)...)
+		append(typeArgs(consumer, types), stillHandled)...)
 }
 
 func addPassed(consumer string, passed map[EventType]int64) pg.Statement {

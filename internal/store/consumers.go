@@ -70,7 +70,7 @@ func Register(schema pg.Schema, d Declaration, passed map[EventType]int64, r *Re
 			INSERT INTO inorder.consumers AS c (name, first_seen, start_at) VALUES ($1::text, $2::boolean, CASE WHEN $3::boolean THEN now() END)
 			ON CONFLICT (name) DO UPDATE SET first_seen = excluded.first_seen WHERE c.first_seen <> excluded.first_seen`,
 			d.Consumer, d.FirstSeen, d.FromNow),
-		addHandled(d.Consumer, d.Handled), addIgnored(d.Consumer, d.Ignored), addPassed(d.Consumer, passed),
+		addHandled(d.Consumer, d.Handled), addIgnored(d.Consumer, d.Ignored, d.Handled), addPassed(d.Consumer, passed),
 		ReadRegistration(d.Consumer, r),
 	}
 }
