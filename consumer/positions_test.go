@@ -3,6 +3,7 @@ package consumer_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -80,6 +81,24 @@ func TestRestoredDatabaseReadsAgainFromWhereItIs(t *testing.T) {
 			}
 			k.await("o", orders, 2)
 		})
+	}
+}
+
+func TestAResetIsNotLoggedAsAnOutage(t *testing.T) {
+	k := setUp(t).topic(1)
+	var log strings.Builder
+	c, err := consumer.New(k.Pool, consumer.Config{Name: "billing", Schema: k.Schema, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	k.must(err)
+	c.Handle("order", "", record)
+	stop := k.consume(c)
+	k.publish("o", 5, 1)
+	k.awaitRead(5)
+	k.exec(`DELETE FROM effects; DELETE FROM consumer_cursors; DELETE FROM consumer_positions; UPDATE consumers SET generation = generation + 1`)
+	k.publish("o", 5, 2)
+	k.await("o", 5, 2)
+	stop()
+	if got := log.String(); !strings.Contains(got, "reading again") || strings.Contains(got, "cannot use the database") {
+		t.Errorf("the log is:\n%s", got)
 	}
 }
 

@@ -11,6 +11,7 @@ package consumer
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -223,7 +224,9 @@ func (s *subscription) scope(call context.Context) scope {
 func (s *subscription) sitOut(outages int, err error) {
 	if s.stop.Err() == nil {
 		delay := retry.Delay(outages, 50*time.Millisecond, 2*time.Second)
-		s.c.log.Warn("cannot use the database; will retry", "topic", s.Topic, "retry_in", delay, "error", pg.ErrorText(err))
+		if !errors.Is(err, errStale) { // That is no outage, and is logged once, when reading starts again.
+			s.c.log.Warn("cannot use the database; will retry", "topic", s.Topic, "retry_in", delay, "error", pg.ErrorText(err))
+		}
 		retry.Sleep(s.stop, delay)
 	}
 }
