@@ -101,14 +101,15 @@ func (a *Admin) checkTypes(c Consumer) (found []Finding) {
 		}
 		unmet, unwanted := c.Types[i], passed
 		mend := fmt.Sprintf("if %q is a wrong name, correct it and read those events again: see", unmet.EventType)
+		giveUp := fmt.Sprintf("if it is only rare, call Ignore(%q, \"\") in the consumer's code, or run", passed.AggregateType)
 		if unmet.Gone {
-			mend, unwanted = "to read those events again, see", unmet
+			mend, giveUp, unwanted = "to read those events again, see", "or, if they are not needed, say so with", unmet
 		}
 		found = append(found, NewFinding("consumer_passed_over",
 			fmt.Sprintf("consumer %s has passed over %s of type %q, and its handler for %q has never had one",
 				c.Name, count(passed.Passed, passed.AggregateType+" event"), passed.EventType, unmet.EventType),
 			a.runFor(c.Name, mend, "reset", "--dry-run"),
-			a.run("or, if they are not needed, say so with", append([]string{"consumers", "ignore"}, shell.Operands(c.Name, unwanted.AggregateType, unwanted.EventType)...)...)))
+			a.run(giveUp, append([]string{"consumers", "ignore"}, shell.Operands(c.Name, unwanted.AggregateType, unwanted.EventType)...)...)))
 	}
 	return found
 }

@@ -60,6 +60,7 @@ func TestHandlerForAWrongNameIsAProblemUntilItsEventsAreReadAgainOrGivenUp(t *te
 	equal(f, "problems", slices.Repeat([]string{"consumer_passed_over"}, 3), codes(problems))
 	equal(f, "what", `consumer slip has passed over 1 order event of type "OrderPlaced", and its handler for "OrderPlcaed" has never had one`, problems[1].What)
 	equal(f, "advice", true, strings.Contains(problems[0].Do, "rare order OrderPlaced`"))
+	equal(f, "advice for the code", true, strings.Contains(problems[0].Do, `only rare, call Ignore("order", "")`))
 	must(f.IgnoreType(t.Context(), "rare", "order", "OrderPlaced", ""))
 	equal(f, "problems once that was chosen", nil, codes(f.problemsOf("rare")))
 
