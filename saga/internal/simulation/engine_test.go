@@ -252,7 +252,16 @@ func (t *turn) stopChild(f *flow.Frame, e *effect) {
 	if !t.lockOrPostpone(f) {
 		return
 	}
-	if t.ranLocal = true; t.flow.Terminated {
+	switch t.ranLocal = true; {
+	case e.child == nil && !e.byHand:
+		t.Failf("%v stops a child that it never started", e)
+	case e.child == nil && t.flow.Terminated:
+		t.flow.Abandon(f)
+		return
+	case e.child == nil: // What an operator did in its place, only an operator can undo.
+		t.flow.Fail(f, flow.Failed, "not found")
+		return
+	case t.flow.Terminated:
 		t.Saw("%v passes its termination on to %v", t.saga, e.child)
 		e.child.post(flow.Message{Subject: flow.Terminate})
 		t.flow.Abandon(f)

@@ -58,11 +58,11 @@ func (s *saga) resume() {
 	}
 }
 
-// unstick resumes a stuck saga. It marks a child's step as done if many have failed, since
-// a drawn definition may be unable to complete, as when it sleeps for longer than its own timeout.
+// unstick resumes a stuck saga. It marks a child's step as done if there is no child to undo, or if many have
+// failed: a drawn definition may be unable to complete, as when it sleeps for longer than its own timeout.
 func (s *saga) unstick() {
 	for f := range s.flow.All() {
-		if f.Stuck && f.Step.Kind == flow.Child && f.Refusals > 8 {
+		if f.Stuck && f.Step.Kind == flow.Child && (f.Undoing && f.Child == "" || f.Refusals > 8) {
 			s.post(flow.Message{Subject: flow.Resolve, Name: f.Address})
 		}
 	}
