@@ -89,6 +89,17 @@ func TestTheLongestRetentionHoldsUntilAnOperatorShortensIt(t *testing.T) {
 	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 }
 
+func TestAReplicaDoesNotShortenTheDefaultRetentionByStarting(t *testing.T) {
+	f, _ := newServerFixture(t)
+	f.start(relay.Config{ReconcileEvery: brief})
+	f.appendMany("order", 100, 1)
+	f.drain()
+	f.start(relay.Config{ReconcileEvery: brief, Retention: time.Second})()
+	f.awaitSQL(`SELECT event_retention = interval '168 hours' FROM policy`)
+	f.start(relay.Config{Retention: 30 * 24 * time.Hour})
+	f.awaitSQL(`SELECT event_retention = interval '720 hours' FROM policy`)
+}
+
 func TestKeepingMoreStopsADeletionThatIsUnderWay(t *testing.T) {
 	f, _ := newServerFixture(t)
 	f.append("a")

@@ -153,7 +153,8 @@ func TestADumpLoadedIntoANewClusterCarriesOn(t *testing.T) {
 
 	stop()
 	f.awaitSQL(`SELECT bool_and(xmin = writer::xid) FROM positions`)
-	f.start(relay.Config{Retention: time.Second})
+	f.setPolicy(admin.PolicyChange{Retention: admin.Retention(time.Second)})
+	f.start(relay.Config{})
 	f.awaitSQL(`SELECT count(*) = 0 FROM retained_events`)
 }
 

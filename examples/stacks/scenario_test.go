@@ -160,7 +160,7 @@ func (s *scenario) runSagas() {
 		saga.Wait[string]{Name: "review", For: saga.Receive[string](approved, nil)},
 		saga.Local[string]{Name: "confirm", Do: local("confirmed")})
 
-	engine := must(saga.NewEngine(s.pool("saga_engine"), saga.Config{Schema: s.schema, Logger: s.log}, checkout))(t)
+	engine := must(saga.NewEngine(s.pool("saga_engine"), saga.Config{Schema: s.schema, Logger: s.log, Retention: time.Minute}, checkout))(t)
 	replies, commands := s.consumer("saga_engine", "replies"), s.consumer("participant", "stock")
 	engine.HandleReplies(replies)
 	stock := must(saga.NewParticipant(commands, saga.ParticipantConfig{Name: "stock", Schema: s.schema, Logger: s.log}))(t)

@@ -130,11 +130,26 @@ const stateSettingsSQL = `
 	WHERE NOT EXISTS (SELECT FROM inorder.policy_statements old WHERE (old.setting, old.subject) = (new.setting, new.subject)
 	                  AND CASE WHEN old.setting LIKE '%retention' THEN old.value::bigint >= new.value::bigint ELSE true END)`
 
+// unlessShorter is a further condition of stateSettingsSQL. It leaves out a retention
+// that is shorter than the default in force, if that already keeps some of the given rows.
+func unlessShorter(name, rows string) string {
+	return ` AND CASE WHEN new.setting = '` + name + `' THEN (
+		SELECT wish < ` + name + ` AND EXISTS (SELECT FROM ` + rows + `)
+		FROM inorder.policy, LATERAL (SELECT new.value::bigint * interval '1 microsecond') w(wish)) END IS NOT TRUE`
+}
+
 // StatePolicy adds what is safe of a replica's wishes: whatever keeps more, and
-// whatever nobody has stated yet. It returns the policy that is then in force.
+// whatever nobody has stated or relied on yet. It returns the policy that is then in force.
 func StatePolicy(ctx context.Context, db Runner, wishes Policy) (inForce Policy, err error) {
 	settings, subjects, values := wishes.rows()
-	err = db.Run(ctx, lockPolicy, pg.Exec(stateSettingsSQL, settings, subjects, values), ReadPolicy(&inForce))
+	sql := stateSettingsSQL // A relay's role may not read sagas, nor an engine's cursors.
+	if wishes.EventRetention > 0 {
+		sql += unlessShorter("event_retention", `inorder.cursors`)
+	}
+	if wishes.SagaRetention > 0 {
+		sql += unlessShorter("saga_retention", `inorder.sagas WHERE finished_at < inorder.saga_now() - wish`)
+	}
+	err = db.Run(ctx, lockPolicy, pg.Exec(sql, settings, subjects, values), ReadPolicy(&inForce))
 	return inForce, err
 }
 

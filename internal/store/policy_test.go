@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 )
 
@@ -33,6 +34,16 @@ func TestReplicasOnlyAddToThePolicy(t *testing.T) {
 
 	first.EventRetention, first.Topics["invoice"] = store.Forever, "billing"
 	wantPolicy(t, s, store.Policy{EventRetention: store.Forever, Topics: map[string]string{"invoice": "billing"}}, first)
+}
+
+func TestAnEngineDoesNotShortenTheDefaultThatKeepsASaga(t *testing.T) {
+	db, s := openStore(t)
+	_, err := db.Pool.Exec(t.Context(), pg.Schema(db.Schema).SQL(`
+		INSERT INTO inorder.sagas (id, definition, shape, committed, state, started_at, finished_at)
+		VALUES ('1', 'job', 1, false, '{}', now() - interval '3 days', now() - interval '3 days')`))
+	check(t, err)
+	wantPolicy(t, s, store.Policy{SagaRetention: day}, store.Policy{EventRetention: 7 * day, SagaRetention: 7 * day})
+	wantPolicy(t, s, store.Policy{SagaRetention: 5 * day}, store.Policy{EventRetention: 7 * day, SagaRetention: 5 * day})
 }
 
 func TestAnOperatorReplacesOnlyWhatIsNamed(t *testing.T) {
