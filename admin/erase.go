@@ -21,6 +21,9 @@ var (
 	ErrNothingToErase = errors.New("nothing in this database has that name")
 	// ErrSagaRunning means that a saga would be left without its state, or without an answer.
 	ErrSagaRunning = errors.New("the saga may still be running")
+	// ErrUnread means that a consumer of this database has yet to read what is to be erased. An erased event is
+	// never stored again, so one failure of its handler would lose it; one that was never met would not be erased.
+	ErrUnread = errors.New("a consumer has yet to catch up")
 	// ErrInUse means that the erasure gave up waiting for another transaction. Try again.
 	ErrInUse = errors.New("another transaction is using what is to be erased")
 )
@@ -33,6 +36,8 @@ type Erasure struct {
 	DryRun bool
 	// SagaEnded says that another database's saga has ended, though a command of it is unanswered here.
 	SagaEnded bool
+	// Unread erases though a consumer of this database has yet to catch up. See [ErrUnread] for the price.
+	Unread bool
 	// Progress, if set, is told from time to time how far long work has got, as in "searched 500 blocks".
 	Progress func(string)
 }
@@ -95,9 +100,35 @@ func (a *Admin) eraseAggregate(ctx context.Context, aggregate outbox.Aggregate, 
 	if id, ok := sagas[aggregate]; ok {
 		return Erased{}, fmt.Errorf("these are commands or replies of %q, which may need them; erase that saga", id)
 	}
+	if !e.Unread {
+		if err := a.checkReaders(ctx, aggregate); err != nil {
+			return Erased{}, err
+		}
+	}
 	return a.erase(ctx, "erase aggregate", aggregate.String(), e, func(tx store.Tx, n *store.Erased) (bool, error) {
 		return e.eraseEvents(ctx, tx, []outbox.Aggregate{aggregate}, n)
 	})
+}
+
+// checkReaders refuses another database's aggregate while a consumer of its type is away
+// or behind. Nothing here says whether the topic has more of it.
+func (a *Admin) checkReaders(ctx context.Context, aggregate outbox.Aggregate) error {
+	var next int64
+	if err := a.db.Run(ctx, store.NextVersion(aggregate, &next)); err != nil || next > 1 {
+		return err
+	}
+	consumers, err := a.Consumers(ctx)
+	for _, c := range consumers {
+		if !slices.ContainsFunc(c.Types, func(t ConsumerType) bool { return t.AggregateType == aggregate.Type && t.State == "handled" }) {
+			continue
+		}
+		for _, r := range c.Topics {
+			if found := a.checkReading(c, r); len(found) > 0 {
+				return fmt.Errorf("%w: %s; wait for it, or pass --unread, and what it has not read is not erased", ErrUnread, found[0].What)
+			}
+		}
+	}
+	return err
 }
 
 // EraseSaga is [Admin.Erase] for a saga that has ended, with its children: their state, history,
@@ -210,6 +241,16 @@ func (e Erasure) eraseEvents(ctx context.Context, tx store.Tx, aggregates []outb
 		if extent.Unpublished > 0 {
 			return true, fmt.Errorf("%w: version %d of %q; let a relay publish it, or see `inorder inspect` for what holds it",
 				ErrUnpublished, extent.Unpublished, extent.Aggregate)
+		}
+	}
+	if !e.Unread {
+		var unread []store.Unread
+		if err := tx.Run(ctx, store.FirstUnread(extents, &unread)); err != nil {
+			return true, err
+		}
+		if len(unread) > 0 {
+			return true, fmt.Errorf("%w: %s has not had version %d of %q; wait for it, or pass --unread, and its handler gets only one try",
+				ErrUnread, unread[0].Consumer, unread[0].Version, unread[0].Aggregate)
 		}
 	}
 	return true, tx.EraseAggregates(ctx, extents, n, func() { e.report("gone through " + count(n.Events, "event")) })

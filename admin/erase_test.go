@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,10 +17,12 @@ import (
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/cursor"
+	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
+	"github.com/inorder/inorder/relay"
 )
 
 func order(id string) outbox.Aggregate { return outbox.Aggregate{Type: "order", ID: id} }
@@ -77,6 +80,19 @@ func (f *fixture) erase(id string) admin.Erased {
 	erased, err := f.Erase(f.Context(), order(id), admin.Erasure{Note: "request 17"})
 	equal(f, "erase", nil, err)
 	return erased
+}
+
+func (f *fixture) eraseUnread(id string) {
+	f.Helper()
+	_, err := f.Erase(f.Context(), order(id), admin.Erasure{Unread: true})
+	equal(f, "erase", nil, err)
+}
+
+func (f *fixture) refusesUnread(id, words string) {
+	f.Helper()
+	if _, err := f.Erase(f.Context(), order(id), admin.Erasure{}); !errors.Is(err, admin.ErrUnread) || !strings.Contains(err.Error(), words) {
+		f.Fatalf("erase %s: %v, want ErrUnread with %q", id, err, words)
+	}
 }
 
 func TestAfterAnErasureNoDumpHasATraceAndNothingBringsOneBack(t *testing.T) {
@@ -188,6 +204,73 @@ func TestAnErasureThatWouldLoseAnEventOrMatchesNothingIsRefused(t *testing.T) {
 	equal(f, "once it is published", admin.Erased{Events: 2}, f.erase("ada"))
 }
 
+func TestAnErasureIsRefusedUntilConsumersHaveHadTheEvents(t *testing.T) {
+	f := setUp(t)
+	var seen []string
+	view, mailer := f.reader("view", recording(&seen)), f.reader("mailer", failing)
+	f.write("bob", "b1", bystander)
+	f.write("ada", "a1", secret)
+	f.publish()
+	f.feed(view, f.broker, "bob")
+	f.refusesUnread("ada", `view has not had version 1 of "order/ada"`)
+	f.feed(view, f.broker, "ada")
+	f.feed(mailer, f.broker, "ada")
+
+	f.write("ada", "a2", "forget her")
+	f.publish()
+	f.feed(view, f.broker, "ada")
+	f.refusesUnread("ada", "mailer has not had version 2")
+	f.feed(mailer, f.broker, "ada")
+	f.exec(`SELECT append('order', 'ada', 'NobodyHandlesThis', '')`)
+	f.publish()
+	equal(f, "once all are applied or parked", admin.Erased{Events: 3, Parked: 2}, f.erase("ada"))
+
+	f.eraseUnread("bob")
+	equal(f, "markers need no reader", admin.Erased{}, f.erase("bob"))
+}
+
+func TestAnotherDatabasesAggregateIsNotErasedWhileItsConsumerIsAway(t *testing.T) {
+	shop := setUp(t)
+	mail := openOn(t, inordertest.NewDB(t))
+	shop.write("ada", "a1", secret)
+	shop.publish()
+	mail.feed(mail.reader("mailer", failing), shop.broker, "ada")
+	mail.exec(`INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('mailer', 'order', '', false)`)
+	for _, id := range []string{"ada", "never met"} {
+		mail.refusesUnread(id, "consumer mailer has had no replica on topic order")
+	}
+	_, err := mail.Erase(t.Context(), outbox.Aggregate{Type: "invoice", ID: "ada"}, admin.Erasure{})
+	equal(mail, "a type that it does not handle", true, errors.Is(err, admin.ErrNothingToErase))
+
+	mail.exec(`INSERT INTO consumer_replicas (consumer, topic, id, expires_at) VALUES ('mailer', 'order', 'one', now() + '1 hour')`)
+	equal(mail, "once it is back", admin.Erased{Parked: 1}, mail.erase("ada"))
+}
+
+func TestAnArchiveGetsMarkersForErasedEvents(t *testing.T) {
+	f, _ := setUpErasing(t)
+	f.write("ada", "a1", secret)
+	var offered atomic.Pointer[outbox.Event]
+	archive := func(_ context.Context, events []outbox.Event) error {
+		offered.Store(&events[0])
+		return errors.New("the archive is down") // So the event stays, and is offered again.
+	}
+	r := must(relay.New(f.db.Pool, f.broker, relay.Config{
+		Schema: f.db.Schema, Retention: time.Second, Archive: archive, Logger: slog.New(slog.DiscardHandler),
+	}))
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		if err := r.Run(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+	testharness.Eventually(t, "the event to be offered", func() bool { return offered.Load() != nil })
+	f.erase("ada")
+	testharness.Eventually(t, "a marker to be offered", func() bool { return offered.Load().Type == outbox.Skipped })
+	e := offered.Load()
+	equal(f, "its id, payload and headers", []any{"a1", 0, 0}, []any{e.ID, len(e.Payload), len(e.Headers)})
+}
+
 func TestAnErasureBesideAConsumerLeavesItNothingToStore(t *testing.T) {
 	f := setUp(t)
 	for _, id := range []string{"handled", "parking"} {
@@ -196,7 +279,7 @@ func TestAnErasureBesideAConsumerLeavesItNothingToStore(t *testing.T) {
 	f.publish()
 
 	mailer := f.reader("mailer", func(version int64, text string) error {
-		f.erase("handled")
+		f.eraseUnread("handled")
 		return failing(version, text)
 	})
 	f.feed(mailer, f.broker, "handled")
@@ -207,7 +290,7 @@ func TestAnErasureBesideAConsumerLeavesItNothingToStore(t *testing.T) {
 	var erasing sync.WaitGroup
 	erasing.Go(func() {
 		for err := admin.ErrInUse; errors.Is(err, admin.ErrInUse); {
-			_, err = f.Erase(t.Context(), order("parking"), admin.Erasure{})
+			_, err = f.Erase(t.Context(), order("parking"), admin.Erasure{Unread: true})
 		}
 	})
 	testharness.Eventually(t, "the erasure to wait", func() bool {
@@ -237,7 +320,7 @@ func TestARepairTakesAConsumerPastErasedEvents(t *testing.T) {
 	f.publish()
 	b := f.billing(consumer.FromVersionOne)
 	b.deliver("a", 1)
-	f.erase("a")
+	f.eraseUnread("a")
 	b.verify(true, "skipped a 2-3")
 	f.append("a", 4)
 	f.publish()
@@ -254,7 +337,7 @@ func TestARebuildPassesOverErasedEventsAndAConsumerThatLagsStillGetsThem(t *test
 	f.feed(f.reader("view", recording(&seen)), f.broker, "ada")
 	f.write("ada", "a2", "forget her")
 	f.publish()
-	f.erase("ada")
+	f.eraseUnread("ada")
 	f.write("ada", "a3", "welcome back")
 	f.publish()
 	read := func(name string) []string {

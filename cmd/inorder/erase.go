@@ -7,33 +7,41 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
+// erasing is the flags that both erasures have.
+type erasing struct {
+	Unread bool `help:"Erase though a consumer of this database has yet to catch up."`
+	consent
+}
+
 type eraseCmd struct {
 	Type string `arg:"" help:"The aggregate's type."`
 	ID   string `arg:"" help:"Its id."`
-	consent
+	erasing
 }
 
 func (c eraseCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 	aggregate := outbox.Aggregate{Type: c.Type, ID: c.ID}
-	return s.erase(ctx, c.consent, aggregate.String(), func(e admin.Erasure) (admin.Erased, error) { return a.Erase(ctx, aggregate, e) })
+	return s.erase(ctx, c.erasing, aggregate.String(), func(e admin.Erasure) (admin.Erased, error) { return a.Erase(ctx, aggregate, e) })
 }
 
 type sagasEraseCmd struct {
 	ID    string `arg:"" help:"The saga's id."`
 	Ended bool   `help:"In a participant's database: the saga has ended, though a command of it is unanswered here."`
-	consent
+	erasing
 }
 
 func (c sagasEraseCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
-	return s.erase(ctx, c.consent, "saga "+c.ID, func(e admin.Erasure) (admin.Erased, error) {
+	return s.erase(ctx, c.erasing, "saga "+c.ID, func(e admin.Erasure) (admin.Erased, error) {
 		e.SagaEnded = c.Ended
 		return a.EraseSaga(ctx, c.ID, e)
 	})
 }
 
 // erase does a dry run, unless it has consent already, and then the erasure.
-func (s *session) erase(ctx context.Context, c consent, subject string, do func(admin.Erasure) (admin.Erased, error)) error {
-	erasure := admin.Erasure{Note: c.Note, DryRun: c.DryRun || !c.Yes, Progress: func(text string) { s.progress("%s", text) }}
+func (s *session) erase(ctx context.Context, c erasing, subject string, do func(admin.Erasure) (admin.Erased, error)) error {
+	erasure := admin.Erasure{
+		Note: c.Note, DryRun: c.DryRun || !c.Yes, Unread: c.Unread, Progress: func(text string) { s.progress("%s", text) },
+	}
 	erased, err := do(erasure)
 	if err != nil {
 		return err
@@ -48,7 +56,7 @@ func (s *session) erase(ctx context.Context, c consent, subject string, do func(
 		return s.show(erased, plan)
 	}
 	if erasure.DryRun {
-		if err := s.confirm(ctx, c, plan); err != nil {
+		if err := s.confirm(ctx, c.consent, plan); err != nil {
 			return err
 		}
 		erasure.DryRun = false
@@ -58,6 +66,9 @@ func (s *session) erase(ctx context.Context, c consent, subject string, do func(
 	}
 	return s.show(erased, func(p *page) {
 		p.line("erased %s: %s", subject, erased)
+		if erased.Parked > 0 {
+			p.line("the parked events will never be applied")
+		}
 		p.line("Kafka, backups, your own tables and other services' databases keep their copies; see docs/erasing.md")
 	})
 }

@@ -110,6 +110,36 @@ const (
 		SELECT count(*) FROM erased`
 )
 
+// Unread is an event that a consumer has neither passed nor parked.
+type Unread struct {
+	outbox.Aggregate
+	Consumer string
+	Version  int64
+}
+
+// FirstUnread finds at most one such event in the outbox, of a type that its consumer handles.
+func FirstUnread(extents []Extent, unread *[]Unread) pg.Statement {
+	const next = `coalesce((SELECT next_version FROM inorder.consumer_cursors x WHERE x.consumer = c.name AND ` + ofListed + `), 1)`
+	const handlers = `SELECT FROM inorder.consumer_types h WHERE h.consumer = c.name AND h.aggregate_type = t.aggregate_type AND h.state = 'handled'`
+	return pg.Collect(unread, pgx.RowToStructByPos, pg.Exec(`
+		SELECT t.aggregate_type, t.aggregate_id, c.name, e.version FROM `+listedExtents+`,
+		LATERAL (SELECT name, start_at, `+next+` AS next FROM inorder.consumers c WHERE EXISTS (`+handlers+`) OFFSET 0) c,
+		`+retainedOf("t", "c.next", "t.last")+`
+		WHERE e.event_type <> `+markerSQL+` AND e.created_at >= coalesce(c.start_at, '-infinity')
+		  AND EXISTS (`+handlers+` AND h.event_type IN ('', e.event_type))
+		  AND NOT EXISTS (SELECT FROM inorder.parked x WHERE x.consumer = c.name AND `+ofListed+` AND x.version = e.version OFFSET 0)
+		LIMIT 1`, appendedArgs(extents)...))
+}
+
+func aggregatesOf(extents []Extent) []outbox.Aggregate {
+	return column(extents, func(e *Extent) outbox.Aggregate { return e.Aggregate })
+}
+
+// appendedArgs makes [listedExtents] list each aggregate with its last version in the outbox.
+func appendedArgs(extents []Extent) []any {
+	return aggregateArgs(aggregatesOf(extents), column(extents, func(e *Extent) int64 { return e.Appended }))
+}
+
 const eraseHotSQL = `
 	WITH erased AS (
 		UPDATE inorder.events x SET skipped = true, event_type = ` + markerSQL + `, headers = NULL, payload = '', size = 0
@@ -142,8 +172,7 @@ const eraseBlockSQL = `
 // errors and notes about them. It calls progress after each block. Nothing can be parked from its last
 // step until the transaction ends, so little should follow it.
 func (tx Tx) EraseAggregates(ctx context.Context, extents []Extent, n *Erased, progress func()) error {
-	aggregates := column(extents, func(e *Extent) outbox.Aggregate { return e.Aggregate })
-	appended := aggregateArgs(aggregates, column(extents, func(e *Extent) int64 { return e.Appended }))
+	aggregates, appended := aggregatesOf(extents), appendedArgs(extents)
 	through := aggregateArgs(aggregates, column(extents, func(e *Extent) int64 { return e.Through }))
 
 	var blocks []pg.Statement
