@@ -58,6 +58,8 @@ type Event struct {
 	CreatedAt time.Time `json:"created_at"`
 	Published bool      `json:"published"`
 	Skipped   bool      `json:"skipped"`
+	// Erased means that it became a marker after it was published. Skipped is then set too.
+	Erased bool `json:"erased,omitempty"`
 	// PublishedBy is a time by which it had been published. The very moment is not stored.
 	PublishedBy time.Time `json:"published_by,omitzero"`
 }

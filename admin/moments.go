@@ -62,6 +62,9 @@ func (in Inspection) moments() (all []Moment) {
 	}
 	for _, e := range in.Events {
 		what := fmt.Sprintf("%s appended as version %d of %s", e.Type, e.Version, in.name())
+		if e.Erased {
+			what = fmt.Sprintf("version %d of %s appended", e.Version, in.name())
+		}
 		all = append(all, Moment{At: e.CreatedAt, Kind: kind, What: what, State: in.stateOf(e), Subject: subject, Event: &e})
 	}
 	if h := in.Hold; h != nil && h.Reason != cursor.Behind {
@@ -86,7 +89,9 @@ func (in Inspection) stateOf(e Event) string {
 		return fmt.Sprintf("held behind version %d: %s", h.Version, h.Reason)
 	}
 	states := []string{"published within " + roundedUp(e.PublishedBy.Sub(e.CreatedAt)).String()}
-	if e.Skipped {
+	if e.Erased {
+		states[0] += ", and since erased"
+	} else if e.Skipped {
 		states[0] = "skipped; a marker was " + states[0]
 	}
 	for _, s := range in.Consumers {

@@ -21,7 +21,7 @@ const (
 type timeline struct {
 	admin.Timeline
 	Days []day
-	// Diagram is empty unless the saga is in this database.
+	// Diagram is empty unless the saga is in this database, and has not been erased.
 	Diagram []node
 	// State and Bodies are empty unless payloads are shown.
 	State  string
@@ -46,7 +46,7 @@ func (h *handler) readTimeline(ctx context.Context, subject admin.Subject) (*tim
 	found, err := h.admin.Timeline(ctx, subject)
 	t := &timeline{Timeline: found}
 	var history []saga.Entry
-	if err == nil && found.Saga != nil {
+	if err == nil && found.Saga != nil && !found.Saga.Erased { // Its diagram would say that no step was reached.
 		history, err = h.readSaga(ctx, t)
 	}
 	if errors.Is(err, admin.ErrUnknownAggregate) || errors.Is(err, saga.ErrNotFound) {

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/ui/internal/scene"
 )
 
@@ -54,6 +56,20 @@ func TestAStuckUndoIsShownWithItsOwnError(t *testing.T) {
 			t.Fatalf("%q is missing or out of order in:\n%s", next, source)
 		}
 	}
+}
+
+func TestAnErasedSagaHasNoDiagramOfStepsNotReached(t *testing.T) {
+	t.Parallel()
+	s := scene.New(t)
+	s.Stick("one", 1)
+	a, err := admin.New(s.Pool, admin.Config{Schema: s.Schema})
+	testharness.NoError(t, err)
+	_, err = s.Pool.Exec(t.Context(), `UPDATE sagas SET status = 'terminated', finished_at = now()`) // The scene's engine has stopped.
+	testharness.NoError(t, err)
+	_, err = a.EraseSaga(t.Context(), "one", admin.Erasure{})
+	testharness.NoError(t, err)
+	page := open(t, s.Pool, Config{Schema: s.Schema})
+	refute(t, await(t, page, "?id=one", "its history has been erased", "They have been erased"), `id="diagram"`, "--show-payloads")
 }
 
 func TestATripsIDLeadsToWhyItStalledInAnotherService(t *testing.T) {

@@ -17,4 +17,21 @@ func TestEraseAsksFirstAndSaysWhatItDidOrWhyNot(t *testing.T) {
 	f.contains(f.run(0, "y\n", "erase", f.topic, "42", "--note=request 17"), "erased "+f.topic+"/42: 1 event")
 	f.contains(f.run(0, "", "erase", f.topic, "42", "--yes"), "no stored data")
 	f.contains(f.run(0, "", "audit"), "erase aggregate", "request 17")
+
+	timeline := f.run(0, "", "inspect", "42")
+	f.contains(timeline, "version 1 of "+f.topic+"/42 appended: published within", "and since erased")
+	f.lacks(timeline, "skipped")
+}
+
+func TestAnErasedSagaIsShownAsErased(t *testing.T) {
+	f := setUp(t)
+	engine := f.sagaEngine(trip)
+	f.background(engine.Run)
+	f.startTrip(engine.Client, "42")
+	f.run(0, "", "sagas", "signal", "42", "verdict", `{"Approved":true}`)
+	must(engine.Wait(t.Context(), "42"))
+	f.lacks(f.run(0, "", "sagas", "show", "42"), "erased")
+	f.run(0, "", "sagas", "erase", "42", "--yes", "--unread")
+	f.contains(f.run(0, "", "sagas", "show", "42"), "erased")
+	f.contains(f.run(0, "", "sagas", "list"), "erased")
 }

@@ -42,6 +42,9 @@ func drawSagas(p *page, sagas ...saga.Info) {
 		if info.Problem != "" {
 			at = append(at, info.Problem)
 		}
+		if info.Erased {
+			at = append(at, "erased")
+		}
 		p.row(info.ID, info.Definition, info.Status, info.StartedAt, strings.Join(at, "; "))
 	}
 }

@@ -62,7 +62,8 @@ func EventsNear(a outbox.Aggregate, next int64) pg.Statement {
 	from := `coalesce((SELECT version FROM ` + retainedOf("t", "$3::bigint - 20", "$3::bigint - 20") + `), 1)`
 	return pg.Exec(`SELECT near.version, id, type, near.bytes, created_at, published, skipped, CASE WHEN published THEN greatest(created_at, least(
 			(SELECT least(advanced_at, created_at + longest_wait) FROM inorder.cursors WHERE aggregate_type = t.aggregate_type AND aggregate_id = t.aggregate_id),
-			(SELECT published_by FROM inorder.blocks WHERE shard = near.shard AND number = near.block))) ELSE '0001-01-01 00:00Z' END AS published_by
+			(SELECT published_by FROM inorder.blocks WHERE shard = near.shard AND number = near.block))) ELSE '0001-01-01 00:00Z' END AS published_by,
+			skipped AND inorder.erased_at(t.aggregate_type, t.aggregate_id, near.version, created_at) IS NOT NULL AS erased
 		FROM `+givenAggregate+`, LATERAL (SELECT `+from+` OFFSET 0) f(version), LATERAL (
 		(`+near+retainedOf("t", "f.version", "$3::bigint - 1")+` ORDER BY version DESC LIMIT 20) UNION ALL
 		(`+near+`inorder.retained_events_of(t.aggregate_type, t.aggregate_id, $3::bigint) LIMIT 20)) near ORDER BY near.version`, a.Type, a.ID, next)
