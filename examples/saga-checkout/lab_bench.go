@@ -119,7 +119,7 @@ func (b *bench) write(ctx context.Context, p purchase) (crashed bool, err error)
 	if err != nil || p.crashesWriter || b.design.afterCommit == nil {
 		return p.crashesWriter, err
 	}
-	return false, b.design.afterCommit(b, p.event)
+	return false, b.design.afterCommit(ctx, b, p.event)
 }
 
 // withRelays calls use while the design's relays run.

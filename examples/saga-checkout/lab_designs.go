@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/kafka"
 	"github.com/inorder/inorder/outbox"
 	"github.com/inorder/inorder/relay"
 )
@@ -24,7 +26,7 @@ type design struct {
 	// ordered means that it promises to lose and reorder nothing.
 	ordered      bool
 	beforeCommit func(context.Context, *bench, pgx.Tx, outbox.Event) error
-	afterCommit  func(*bench, outbox.Event) error
+	afterCommit  func(context.Context, *bench, outbox.Event) error
 	relay        func(context.Context, *bench, *mortal) error
 	// ready reports whether the relays have started, and drained whether they have nothing left to send.
 	ready, drained func(context.Context, *bench) (bool, error)
@@ -32,8 +34,8 @@ type design struct {
 
 var designs = []design{{
 	name: "dual write",
-	afterCommit: func(b *bench, event outbox.Event) error {
-		return b.publisher.Publish(b.topic, event.Message())
+	afterCommit: func(ctx context.Context, b *bench, event outbox.Event) error {
+		return publishPatiently(ctx, b.publisher, b.topic, event)
 	},
 }, {
 	name: "SKIP LOCKED outbox",
@@ -72,6 +74,12 @@ var designs = []design{{
 	drained: func(ctx context.Context, b *bench) (bool, error) { return outboxIsDrained(ctx, b.pool) },
 }}
 
+// publishPatiently sits out a short outage. The publisher reports a broker that is silent for 2 s, as on a busy machine.
+func publishPatiently(ctx context.Context, publisher *kafka.Publisher, topic string, event outbox.Event) error {
+	patience := backoff.WithContext(backoff.WithMaxRetries(backoff.NewConstantBackOff(time.Second), 30), ctx)
+	return backoff.Retry(func() error { return publisher.Publish(topic, event.Message()) }, patience)
+}
+
 // relayQueue is the textbook relay: lock the oldest rows that no other relay has, publish them in turn, and commit.
 func relayQueue(ctx context.Context, topic string, m *mortal) (sent int, err error) {
 	err = pgx.BeginFunc(ctx, m.pool, func(tx pgx.Tx) error {
@@ -82,7 +90,7 @@ func relayQueue(ctx context.Context, topic string, m *mortal) (sent int, err err
 			SELECT event FROM taken ORDER BY id`)
 		events, err := pgx.CollectRows(rows, pgx.RowTo[outbox.Event])
 		for _, event := range events {
-			if err := m.publisher.Publish(topic, event.Message()); err != nil {
+			if err := publishPatiently(ctx, m.publisher, topic, event); err != nil {
 				return err
 			} else if !m.survives(&event) {
 				return errCrashed
