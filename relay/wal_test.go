@@ -147,7 +147,10 @@ func TestACommitThatAwaitsItsSynchronousStandbyIsNotPublished(t *testing.T) {
 		WHERE wait_event = 'SyncRep' AND query LIKE 'SELECT append%')) FROM pg_stat_replication`)
 	var visible int64
 	f.check(f.Pool.QueryRow(t.Context(), `SELECT count(*) FROM events`).Scan(&visible))
-	f.wantVersions("a", upTo(visible)...)
+	// One that committed before the setting arrived may be published, or may wait for the standby too.
+	if published := f.versions("a"); int64(len(published)) > visible {
+		t.Fatalf("versions %v are published, and only %d are visible", published, visible)
+	}
 
 	f.requireStandby("")
 	f.check(<-committed)
