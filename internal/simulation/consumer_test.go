@@ -56,7 +56,7 @@ func (c *consumer) String() string { return fmt.Sprint("consumer ", c.number) }
 
 func (c *consumer) restore() {
 	if c.saved == nil || c.OneIn(2) {
-		c.saved = c.stored.backup()
+		c.saved = c.backup()
 		c.Saw("the database of %v is backed up", c)
 		return
 	}
