@@ -86,3 +86,14 @@ func TestNoReplicaAppliesAnOlderEventOnceAResetFromATimeHasReturned(t *testing.T
 	other.apply("a", 3, "Placed", now.Add(time.Second))
 	equal(f, "events handled", 3, one.handled+other.handled)
 }
+
+func TestReplicaThatHasNotHeardOfAResetParksAnEventThatTheStartOvertook(t *testing.T) {
+	f, now := setUp(t), time.Now()
+	one, other := f.replica("billing", "Placed"), f.replica("billing", "Placed")
+	one.apply("b", 1, "Placed", now.Add(-time.Hour))
+	other.apply("c", 1, "Placed", now.Add(-time.Hour))
+	equal(f, "reset", nil, f.ResetConsumer(t.Context(), "billing", admin.Reset{From: now}))
+	one.apply("a", 3, "Placed", now.Add(3*time.Second))
+	other.apply("a", 1, "Placed", now.Add(time.Second))
+	equal(f, "parked events", int64(1), must(f.Consumer(t.Context(), "billing")).Parked)
+}

@@ -210,7 +210,8 @@ func (r *replica) transact(batch []delivery, failed bool) (done bool) {
 	stream := model.Index(first.event.Aggregate)
 	consumed, start := &r.consumed[stream], r.knownStart
 	startMatters := !first.handled && !start.At.IsZero() || slices.ContainsFunc(batch, func(d delivery) bool { return start.Excludes(d.event) }) ||
-		consumed.Next == 0 && (first.event.Version > 1 || !r.start.At.IsZero() && r.start != start)
+		consumed.Next == 0 && first.event.Version > 1 ||
+		(consumed.Next == 0 || consumed.First > 1) && !r.start.At.IsZero() && r.start != start // Such a cursor tells the start.
 	if startMatters {
 		if start = r.start; r.registered != r.generation && slices.ContainsFunc(batch, func(d delivery) bool { return d.live }) {
 			r.report()
