@@ -105,6 +105,17 @@ func TestParkedEventThatLosesItsVersionBecomesAFork(t *testing.T) {
 	f.wantParked("a2' fork")
 }
 
+func TestRepublishedCopyWithoutItsPreviousIDStaysAFork(t *testing.T) {
+	f := setUp(t)
+	c := f.consumer(record)
+	f.applyThrough(c, 8)
+	republished := rewritten(9, time.Hour)
+	republished.PreviousID = "" // Its predecessor has been swept.
+	f.feed(c).deliver(rewritten(9, time.Hour), republished)
+	f.wantEffects("a", ids("a", 8)...)
+	f.wantParked("a9' fork")
+}
+
 func TestAbsentPreviousIDIsNoFork(t *testing.T) {
 	f := setUp(t)
 	seeded := event("a", 2)

@@ -39,7 +39,9 @@ type Parking struct {
 	// Adopted means that it was parked when a fork was resolved, so it is no duplicate, whatever its age.
 	Adopted bool
 	// Shelved means that it was stored unjudged, so it may be a duplicate.
-	Shelved  bool
+	Shelved bool
+	// Disputed means that it is parked as a fork or a conflict.
+	Disputed bool
 	Attempts int
 }
 
@@ -120,6 +122,10 @@ func (a *Applied) turn(in Arrival, start Start) (due bool, _ Cause) {
 		// A producer that has moved to another outbox goes on with no previous id.
 		checkable := event.PreviousID != "" && a.LastID != ""
 		if checkable && event.PreviousID != a.LastID && !abandoned {
+			return false, contradiction
+		}
+		// A republished copy may lack the previous id that showed the fork.
+		if in.Disputed && !in.Claimed && !checkable {
 			return false, contradiction
 		}
 		// Only its age speaks against it, and that is too little to throw away what is stored.

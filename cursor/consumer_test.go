@@ -48,6 +48,8 @@ func arrive(line string) cursor.Arrival {
 			in.Parked, in.Shelved = true, true
 		case "adopted":
 			in.Parked, in.Adopted = true, true
+		case "disputed":
+			in.Parked, in.Disputed = true, true
 		case "retried":
 			in.Attempts = 1
 		}
@@ -80,6 +82,9 @@ func TestWhatAConsumerDoesWithEachEvent(t *testing.T) {
 		"a parked event is not thrown away for its age alone": {lines: []string{
 			"a1 at 9 from x: apply", "resolve from 1", "b1 from y claimed adopted: apply", "b2 after ? from y claimed shelved: fork",
 			"resolve from 2", "b2 after ? from y claimed adopted: apply",
+		}},
+		"a copy without its previous id does not settle a fork": {lines: []string{
+			"a1: apply", "b2 after b1: fork", "b2 after ? disputed: fork",
 		}},
 		"a late marker is no fork": {lines: []string{"a1: apply", "a2: apply", "b1 marker at 9: drop", "b1 at 9: fork"}},
 		"a shelved event may be a duplicate, and a parked one may not": {lines: []string{

@@ -149,14 +149,15 @@ BEGIN
 END $$;
 
 -- Each version is a lookup of its own. As "= ANY" they would filter all that the aggregate has parked.
-CREATE OR REPLACE FUNCTION inorder.parked_among(consumer text, aggregate_type text, aggregate_id text, versions bigint[])
-RETURNS TABLE (version bigint, id text, attempts integer, adopted boolean, shelved boolean)
+DROP FUNCTION inorder.parked_among;
+CREATE FUNCTION inorder.parked_among(consumer text, aggregate_type text, aggregate_id text, versions bigint[])
+RETURNS TABLE (version bigint, id text, attempts integer, adopted boolean, shelved boolean, disputed boolean)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_variable
 BEGIN
     RETURN QUERY
     SELECT p.* FROM unnest(versions) wanted(version), LATERAL (
-        SELECT p.version, p.id, p.attempts, p.adopted, p.shelved FROM inorder.parked p
+        SELECT p.version, p.id, p.attempts, p.adopted, p.shelved, p.cause IN ('fork', 'conflict') FROM inorder.parked p
         WHERE p.consumer = consumer AND p.aggregate_type = aggregate_type AND p.aggregate_id = aggregate_id
           AND p.version = wanted.version OFFSET 0) p;
 END $$;

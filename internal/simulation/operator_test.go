@@ -55,7 +55,9 @@ func (w *world) republish() {
 	for version := max(1, next-1-int64(w.Below(4))); version < next; version++ {
 		if e := w.published(stream, version); e != nil {
 			w.Saw("the operator republishes %v", name(e))
-			w.add(e)
+			if w.add(e); e.PreviousID == "" {
+				w.afterSwept[stream] = max(w.afterSwept[stream], version)
+			}
 		}
 	}
 }

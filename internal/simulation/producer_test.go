@@ -37,6 +37,8 @@ type producer struct {
 	current set
 	// forked are the aggregates that have lost an event to a restore, or have one from another outbox.
 	forked set
+	// afterSwept is the last version that was republished with its predecessor swept. A restore may have brought that back.
+	afterSwept [model.Aggregates]int64
 	// Until they are mended, the broker refuses some events and has no partition for others, and handlers fail on some.
 	refused, unavailable, failing set
 }

@@ -166,7 +166,7 @@ func (c *consumer) checkAccountedFor(e *outbox.Event, lost set) {
 // or the event is swept, or a later version was numbered ahead of it and so belongs to both histories.
 func (w *world) mayBeHidden(e *outbox.Event) bool {
 	stream := model.Index(e.Aggregate)
-	return w.forked&one(stream) != 0 && (w.skew > 0 || w.db.Retained(stream, e.Version) == nil ||
+	return w.forked&one(stream) != 0 && (w.skew > 0 || w.db.Retained(stream, e.Version) == nil || e.Version < w.afterSwept[stream] ||
 		slices.ContainsFunc(w.db.Events, func(later model.Event) bool {
 			return later.Stream == stream && later.Version > e.Version && later.ID < e.ID
 		}))

@@ -60,7 +60,7 @@ func FindParked(consumer string, a outbox.Aggregate, versions []int64, found map
 	return pg.Exec(`SELECT * FROM inorder.parked_among($1::text, $2::text, $3::text, $4::bigint[])`, consumer, a.Type, a.ID, versions).
 		Each(func(rows pgx.Rows) error {
 			key, parking := EventKey{}, cursor.Parking{Parked: true}
-			err := rows.Scan(&key.Version, &key.ID, &parking.Attempts, &parking.Adopted, &parking.Shelved)
+			err := rows.Scan(&key.Version, &key.ID, &parking.Attempts, &parking.Adopted, &parking.Shelved, &parking.Disputed)
 			found[key] = parking
 			return err
 		})

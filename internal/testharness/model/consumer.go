@@ -65,7 +65,8 @@ func (c *Consumed) Transact(batch []Delivery, start cursor.Start, now time.Durat
 		d := &batch[i]
 		d.Parking = cursor.Parking{}
 		if row, found := c.find(d.Event); found && hasParked {
-			d.Parking = c.Parked[row].Parking
+			p := c.Parked[row]
+			d.Parking, d.Disputed = p.Parking, p.Cause == cursor.CauseFork || p.Cause == cursor.CauseConflict
 		}
 		d.Judgement, d.Cause = at.Take(d.Arrival, start)
 		asHoped = asHoped && (d.Judgement == cursor.Apply || d.Judgement == cursor.Pass)
