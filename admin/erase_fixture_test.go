@@ -3,9 +3,7 @@ package admin_test
 import (
 	"encoding/base64"
 	"encoding/hex"
-	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -73,20 +71,6 @@ func spellings(text string) []string {
 }
 
 var copyBlock = regexp.MustCompile(`(?ms)^COPY \w+\.(\w+) \(([^)]*)\) FROM stdin;\n(.*?)^\\\.$`)
-
-// dump returns what pg_dump makes of the schema.
-func (f *fixture) dump() string {
-	f.Helper()
-	server := f.db.Pool.Config().ConnConfig
-	command := exec.CommandContext(f.Context(), "pg_dump", "--schema", f.db.Schema,
-		"--host", server.Host, "--port", fmt.Sprint(server.Port), "--username", server.User, server.Database)
-	command.Env = append(os.Environ(), "PGPASSWORD="+server.Password)
-	dump, err := command.CombinedOutput()
-	if err != nil {
-		f.Fatalf("pg_dump: %v\n%s", err, dump)
-	}
-	return string(dump)
-}
 
 // tracesIn lists the columns of a dump that have text in any spelling.
 func tracesIn(dump, text string) (columns []string) {
