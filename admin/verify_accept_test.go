@@ -31,8 +31,9 @@ func TestAcceptingSweptVersionsFreesLaterOnesAndPassesNoOther(t *testing.T) {
 	b.deliver("d", 2)
 	b.exec(lossSQL)
 
-	b.accept(2, 2, 6) // No more than was consented to.
-	b.accept(6, 5, 1) // Version 2 of d is yet to be applied.
+	b.accept(2, 2, 6)    // No more than was consented to.
+	b.awaitEffects("a1") // The consumer judges what was fetched. A cursor that changes meanwhile is not accepted.
+	b.accept(6, 5, 1)    // Version 2 of d is yet to be applied.
 	b.awaitEffects("a1 b3 c3 d2")
 	equal(f, "losses cleared", 1, b.accept(1, 1, 0).LossesCleared)
 	entry := must(b.Audit(t.Context(), 0))[1]
