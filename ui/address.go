@@ -31,7 +31,7 @@ func parseAddress(query string) (address, error) {
 
 func (a address) trimmed(name string) string { return strings.TrimSpace(a.Get(name)) }
 
-// first returns the link to the first page of a list.
+// first returns the address of the first page of a list.
 func (a address) first() address {
 	values := maps.Clone(a.Values)
 	maps.DeleteFunc(values, func(name string, _ []string) bool { return strings.HasPrefix(name, "after") })
@@ -40,8 +40,8 @@ func (a address) first() address {
 
 func (a address) link() string { return "?" + a.Encode() }
 
-// next returns the link to the same list, from its start, with each name set to the value after it.
-func (a address) next(pairs ...string) string {
+// with returns the link to the same list, from its start, with each name set to the value after it.
+func (a address) with(pairs ...string) string {
 	to := a.first()
 	for pair := range slices.Chunk(pairs, 2) {
 		to.Set(pair[0], pair[1])

@@ -20,6 +20,7 @@ type node struct {
 	// Address is the name, with an index for each Each and Repeat around it.
 	Address string
 	progress
+	// Lanes are the branches that are drawn, side by side.
 	Lanes [][]node
 	// Hidden counts the branches that are left out of Lanes.
 	Hidden int
@@ -40,7 +41,8 @@ func (n node) Joint() string {
 }
 
 type progress struct {
-	// State is the word for it. Tone is "" for a step not reached, or good, busy, warn, bad or off.
+	// State is the word shown, such as "done". Tone is the CSS class that colours it:
+	// "" for a step not reached, or good, busy, warn, bad or off.
 	State, Tone string
 	Error       string
 }

@@ -38,7 +38,8 @@ var formats = template.FuncMap{
 
 var milliseconds = regexp.MustCompile(`\.ms=\d+`)
 
-// commandKey tells commands apart. A time in one may grow with each reading, and it is still the same command.
+// commandKey is what the script knows a command by, from one update to the next. It leaves out
+// a setting such as retention.ms, whose value grows with each reading.
 func commandKey(command string) string { return milliseconds.ReplaceAllString(command, "") }
 
 // about marks an estimate.

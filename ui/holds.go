@@ -33,7 +33,7 @@ func (h *handler) showHolds(ctx context.Context, v *view) error {
 	list := body(ctx, v, &h.holds, admin.HoldFilter{Reason: reason, After: after, Limit: pageSize})
 	if v.Items = list.Items; list.More {
 		last := list.last().Aggregate
-		v.Next = at.next("after-type", last.Type, "after", last.ID)
+		v.Next = at.with("after-type", last.Type, "after", last.ID)
 	}
 	return nil
 }
@@ -52,5 +52,5 @@ func (h *handler) readHolds(ctx context.Context, f admin.HoldFilter) (listing[it
 		}
 	}
 	err = h.linkSagas(ctx, items)
-	return allButLast(items, f.Limit), err
+	return pageOf(items, f.Limit), err
 }

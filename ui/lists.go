@@ -15,8 +15,8 @@ type listing[T any] struct {
 	More  bool
 }
 
-// allButLast makes a page of what was read with the given limit, whose last item only shows that there are more.
-func allButLast[T any](items []T, limit int) listing[T] {
+// pageOf makes a page of items that were read with a limit one above its size. The extra item only shows that there are more.
+func pageOf[T any](items []T, limit int) listing[T] {
 	return listing[T]{items[:min(len(items), limit-1)], len(items) == limit}
 }
 
@@ -35,17 +35,17 @@ type option struct {
 	Current           bool
 }
 
-// choose returns which of the choices the address has for a screen, or "" for any. It gives
-// the view its controls, so that whichever of the filters narrows the list is shown beside it.
+// choose returns the choice that the address makes for a screen, as "gap" in "?holds=gap", or "" for any.
+// It also fills in the view's controls: a link for each choice, and one for each filter that the address sets.
 func choose[S ~string](v *view, screen, noun string, choices []S, filters ...string) (S, error) {
 	at := v.Address
 	chosen := S(strings.NewReplacer(" ", "_", "-", "_").Replace(strings.ToLower(at.trimmed(screen))))
 	if chosen != "" && !slices.Contains(choices, chosen) {
 		return "", fmt.Errorf("%.40q is not a %s; it must be empty or one of %q", at.Get(screen), noun, choices)
 	}
-	v.Choices = []option{{Name: "any " + noun, Link: at.next(screen, ""), Current: chosen == ""}}
+	v.Choices = []option{{Name: "any " + noun, Link: at.with(screen, ""), Current: chosen == ""}}
 	for _, choice := range choices {
-		v.Choices = append(v.Choices, option{Name: spaced(choice), Link: at.next(screen, string(choice)), Current: chosen == choice})
+		v.Choices = append(v.Choices, option{Name: spaced(choice), Link: at.with(screen, string(choice)), Current: chosen == choice})
 	}
 	for _, name := range filters {
 		if value := at.trimmed(name); value != "" {

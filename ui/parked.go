@@ -31,7 +31,7 @@ func (h *handler) showParked(ctx context.Context, v *view) error {
 	})
 	if v.Items = list.Items; list.More {
 		last := list.last()
-		v.Next = at.next("after-consumer", last.Consumer, "after-type", last.Aggregate.Type, "after", last.Aggregate.ID)
+		v.Next = at.with("after-consumer", last.Consumer, "after-type", last.Aggregate.Type, "after", last.Aggregate.ID)
 	}
 	return nil
 }
@@ -53,7 +53,7 @@ func (h *handler) readParked(ctx context.Context, f admin.ParkedFilter) (listing
 		}
 	}
 	err = h.linkSagas(ctx, items)
-	return allButLast(items, f.Limit), err
+	return pageOf(items, f.Limit), err
 }
 
 func (h *handler) parkedPayload(ctx context.Context, p admin.Parked) (string, error) {

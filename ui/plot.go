@@ -54,7 +54,7 @@ func (t *trend) plot(title string, leastTop float64, label func(float64) string,
 		}
 	}
 	top = roundUp(top)
-	span := min(t.samples[len(t.samples)-1].at.Sub(t.samples[0].at).Truncate(time.Minute)+time.Minute, window)
+	span := min(t.samples[len(t.samples)-1].at.Sub(t.samples[0].at).Truncate(time.Minute)+time.Minute, plotSpan)
 	p := plot{Title: title, Top: label(top), Span: fmt.Sprintf("%.0f min ago", span.Minutes())}
 	p.Line, p.Area = t.paths(main, top, span)
 	if second != nil {

@@ -33,7 +33,7 @@ func (h *handler) showSagas(ctx context.Context, v *view) error {
 	}
 	list := body(ctx, v, &h.sagas, f)
 	if v.Sagas = list.Items; list.More {
-		v.Next = at.next("after", list.last().ID)
+		v.Next = at.with("after", list.last().ID)
 	}
 	return nil
 }
@@ -41,7 +41,7 @@ func (h *handler) showSagas(ctx context.Context, v *view) error {
 func (h *handler) readSagas(ctx context.Context, f saga.Filter) (listing[saga.Info], error) {
 	f.Limit++
 	sagas, err := h.admin.Sagas().List(ctx, f)
-	return allButLast(sagas, f.Limit), err
+	return pageOf(sagas, f.Limit), err
 }
 
 // failing returns the steps that are stuck or have failed, the stuck ones first.

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// rest is the least time between the end of one reading and the start of the next.
-	rest = 1500 * time.Millisecond
+	// readingPause is the least time between the end of one reading and the start of the next.
+	readingPause = 1500 * time.Millisecond
 	// staleAfter is the age at which a reading is no longer trusted, and how long one may take.
 	staleAfter = 10 * time.Second
 	// maxKeys bounds the readings that are kept of one kind.
@@ -43,12 +43,12 @@ func (f freshness) Life() time.Duration {
 // Current says whether the value may pass for current.
 func (f freshness) Current() bool { return f.Life() > 0 }
 
-// shared lets any number of requests share readings. It makes one at a time,
-// whatever the key, and none unless it is asked.
+// shared caches readings by key, so that the load on the database does not grow with the number
+// of open pages. It makes one reading at a time, whatever the key, and only when a request asks.
 type shared[K comparable, V any] struct {
 	read func(context.Context, K) (V, error)
 
-	turn    sync.Mutex // held during a reading
+	reading sync.Mutex // held during a reading
 	mu      sync.Mutex
 	entries map[K]*entry[V]
 }
@@ -84,7 +84,7 @@ func (s *shared[K, V]) get(ctx context.Context, key K) reading[V] {
 	return e.reading
 }
 
-// entry returns nil if there is no room for the key.
+// entry finds or adds the key's entry, and drops those that nobody asks for. It returns nil if there is no room.
 func (s *shared[K, V]) entry(key K) *entry[V] {
 	if s.entries == nil {
 		s.entries = map[K]*entry[V]{}
@@ -103,10 +103,10 @@ func (s *shared[K, V]) entry(key K) *entry[V] {
 func (s *shared[K, V]) refresh(ctx context.Context, key K, e *entry[V]) {
 	ctx, cancel := context.WithTimeout(ctx, staleAfter)
 	defer cancel()
-	s.turn.Lock()
+	s.reading.Lock()
 	began := time.Now()
 	value, err := s.read(ctx, key)
-	s.turn.Unlock()
+	s.reading.Unlock()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -114,5 +114,5 @@ func (s *shared[K, V]) refresh(ctx context.Context, key K, e *entry[V]) {
 		e.Value, e.At = value, began
 	}
 	close(e.done)
-	e.done, e.next = nil, time.Now().Add(rest)
+	e.done, e.next = nil, time.Now().Add(readingPause)
 }

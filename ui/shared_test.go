@@ -48,7 +48,7 @@ func TestReadingsKeptAreBounded(t *testing.T) {
 		if err := s.get(t.Context(), -1).Err; !errors.Is(err, errBusy) {
 			t.Errorf("one key too many: %v, want %v", err, errBusy)
 		}
-		time.Sleep(2 * rest)
+		time.Sleep(2 * readingPause)
 		must(t, s.get(t.Context(), -1).Err)
 	})
 }

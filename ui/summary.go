@@ -29,24 +29,24 @@ type owner struct {
 // colours is how many the style sheet has for owners.
 const colours = 5
 
-func (h *handler) readSummary(ctx context.Context, _ struct{}) (p summary, err error) {
-	if p.Status, err = h.admin.Status(ctx); err != nil {
-		return p, err
+func (h *handler) readSummary(ctx context.Context, _ struct{}) (s summary, err error) {
+	if s.Status, err = h.admin.Status(ctx); err != nil {
+		return s, err
 	}
-	if err := h.trend.extend(ctx, h.db, p.Status.Backlog); err != nil {
-		return p, err
+	if err := h.trend.extend(ctx, h.db, s.Status.Backlog); err != nil {
+		return s, err
 	}
-	p.Plots = h.trend.plots(p.Status.Estimated)
-	for i, relay := range p.Status.Relays {
+	s.Plots = h.trend.plots(s.Status.Estimated)
+	for i, relay := range s.Status.Relays {
 		o := owner{relay, fmt.Sprintf("%c", 'A'+i%26), i % colours}
-		p.Owners = append(p.Owners, o)
+		s.Owners = append(s.Owners, o)
 		for _, shard := range relay.Shards {
-			p.Shards[shard] = &o
+			s.Shards[shard] = &o
 		}
 	}
-	p.Consumers = map[string][]admin.Finding{}
-	for _, c := range p.Status.Consumers {
-		p.Consumers[c.Name] = h.admin.ConsumerProblems(c)
+	s.Consumers = map[string][]admin.Finding{}
+	for _, c := range s.Status.Consumers {
+		s.Consumers[c.Name] = h.admin.ConsumerProblems(c)
 	}
-	return p, nil
+	return s, nil
 }

@@ -53,7 +53,7 @@ func (h *handler) readTimeline(ctx context.Context, subject admin.Subject) (*tim
 		return nil, nil
 	}
 	t.Days = byDay(found.Moments, history)
-	// A wait for another service is among the findings, with where to look next.
+	// A wait for another service is left out here, since the findings show it, with where to look next.
 	t.Waits = slices.DeleteFunc(t.Waits, func(w saga.Awaited) bool { return w.Participant != "" })
 	t.Waits = t.Waits[:min(len(t.Waits), listedWaits)]
 	return t, err

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// window is how far back the plots go.
-	window = 10 * time.Minute
+	// plotSpan is how far back the plots go.
+	plotSpan = 10 * time.Minute
 	// countedAppends bounds the rows read to count what is new since the last sample.
 	countedAppends = 20_000
 )
@@ -21,7 +21,7 @@ const (
 type sample struct {
 	at           time.Time
 	backlog, lag float64
-	// follows means that the sample before is recent enough to have given the rates.
+	// follows means that the sample before this one is recent, so that the rates could be worked out.
 	follows             bool
 	appended, published float64
 	estimated           bool
@@ -55,7 +55,7 @@ func (t *trend) extend(ctx context.Context, db pg.DB, backlog admin.Backlog) err
 		return err
 	}
 	if s.estimated = backlog.Estimated; appended == countedAppends && t.newest > 0 {
-		// Connections take sequence numbers in blocks, which matters little among so many.
+		// There were too many to count, so the sequence gives an estimate. It is not exact: connections take numbers in blocks.
 		appended, s.estimated = max(appended, newest-t.newest), true
 	}
 	if s.follows {
@@ -64,6 +64,6 @@ func (t *trend) extend(ctx context.Context, db pg.DB, backlog admin.Backlog) err
 		s.published = max(s.appended-(s.backlog-last.backlog)/seconds, 0)
 	}
 	t.snapshot, t.newest = snapshot, newest
-	t.samples = append(slices.DeleteFunc(t.samples, func(old sample) bool { return s.at.Sub(old.at) > window }), s)
+	t.samples = append(slices.DeleteFunc(t.samples, func(old sample) bool { return s.at.Sub(old.at) > plotSpan }), s)
 	return nil
 }

@@ -37,7 +37,7 @@ type item struct {
 	Payload   string
 }
 
-// readTroubles looks only for what the status has counted, since a search for nothing reads a whole table.
+// readTroubles lists only the causes that the status has counted, since a query that matches nothing reads a whole table.
 func (h *handler) readTroubles(ctx context.Context, _ struct{}) ([]section, error) {
 	summary := h.summary.get(ctx, struct{}{})
 	if !summary.Current() {

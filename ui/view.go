@@ -26,7 +26,7 @@ type view struct {
 	Results  admin.Results
 
 	controls
-	// Unknown is the subject whose timeline was asked for in vain.
+	// Unknown is the subject whose timeline was asked for, if nothing has its id.
 	Unknown *admin.Subject
 	// Redirect is the link to go to instead.
 	Redirect string

@@ -51,7 +51,7 @@ func (s *Saga) forward(q sequence) bool {
 	return true
 }
 
-// join moves the branches of f, and reports whether each has ended or been undone.
+// join advances the branches of f, and reports whether each has ended or been undone.
 func (s *Saga) join(q sequence, f *Frame) bool {
 	first, last := 0, len(f.Branches)-1
 	switch f.Step.Kind {
@@ -63,7 +63,7 @@ func (s *Saga) join(q sequence, f *Frame) bool {
 	case Repeat:
 		first = last
 	case Race:
-		s.judge(q, f)
+		s.pickWinner(q, f)
 	default:
 	}
 	joined := true
@@ -77,8 +77,8 @@ func (s *Saga) join(q sequence, f *Frame) bool {
 	return joined
 }
 
-// judge turns back the other branches of a Race once one has ended.
-func (s *Saga) judge(q sequence, f *Frame) {
+// pickWinner turns back the other branches of a Race once one has ended.
+func (s *Saga) pickWinner(q sequence, f *Frame) {
 	for i, winner := range f.Branches {
 		if winner.Cause != nil || !s.forward(q.branch(f, i)) {
 			continue
@@ -134,7 +134,7 @@ func (s *Saga) backwardBranches(f *Frame) bool {
 }
 
 // mustFinish reports whether f goes on although it has been turned back. An
-// undo must not race a call, and should see an answer that is already here.
+// undo must not overtake a call under way, and should see an answer that is already here.
 // A command needs no waiting for: its undo follows it in the same stream.
 func (f *Frame) mustFinish() bool {
 	return f.Phase == Waiting && f.Kind() == External || f.Phase == Answered && f.Effect == Certain
@@ -150,9 +150,9 @@ func (s *Saga) CauseOf(f *Frame) *Entry {
 	return s.Cause
 }
 
-// scope returns where a failure of f would be noted as a cause: in the nearest
-// alternative that has another after it, or else in the saga. It returns nil
-// if there is no way but forward.
+// scope returns the Cause field of what would turn back if f failed: the nearest
+// branch of a Fallback that has another after it, or else the saga. It returns nil
+// if neither can, past the point of no return.
 func (s *Saga) scope(f *Frame) **Entry {
 	for b := range f.around {
 		if group := b.of; group.Step.Kind == Fallback && slices.Index(group.Branches, b) < len(group.Step.Branches)-1 {

@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// report has a name that no author's step can have. Only the database can fail it.
+// report is the step in which a child tells its parent how it ended. No author's step can have
+// its name. It fails only if the database does, so it is retried for ever.
 var report = &Step{
 	Name: "@parent", Kind: Report, Timeout: DefaultWorkTimeout,
 	Retry: Retry{Attempts: math.MaxInt, Backoff: func(int) time.Duration { return 5 * time.Second }},
@@ -32,17 +33,20 @@ func (s *Saga) amend(step *Step, m Message) {
 	s.Aside.take(m)
 }
 
-// held reports whether the saga waits for an amendment's next attempt. Its
-// steps must not run on a state that the sender takes to be changed.
-func (s *Saga) held() bool { return s.Aside != nil && s.Aside.Step.Kind == Amend && !s.due(s.Aside) }
+// awaitsAmendment reports whether a failed amendment is yet to be retried. No step runs
+// meanwhile, since the signal's sender counts on later steps seeing the change.
+func (s *Saga) awaitsAmendment() bool {
+	return s.Aside != nil && s.Aside.Step.Kind == Amend && !s.due(s.Aside)
+}
 
-// conclude begins what follows the end of the sequence, which is "" if it has not
-// ended: first the Finally, then the Report. It reports whether both are over.
+// conclude runs the Finally and then the Report once the sequence has ended, and reports
+// whether both are over. end is "" until then. It first abandons an aside that no longer
+// applies: an Amend once the saga has stopped going forward, or either of those two if the end has changed.
 func (s *Saga) conclude(end Status) bool {
 	if f := s.Aside; f != nil {
 		switch {
 		case f.Phase == Over:
-		case f.Step.Kind == Amend && s.onItsWay(), f.Step.Kind != Amend && end == s.Ended:
+		case f.Step.Kind == Amend && s.goesForward(), f.Step.Kind != Amend && end == s.Ended:
 			return false
 		case f.Step.Kind == Finally:
 			s.Ended = ""
@@ -62,14 +66,14 @@ func (s *Saga) conclude(end Status) bool {
 		}
 		step = report
 	}
-	// A child that its parent undoes ends twice, so each end has a key of its own.
+	// A child that its parent undoes ends twice. Refusals is part of the key, so this gives each end its own.
 	ends := []Status{Completed, Compensated, Terminated}
 	s.Aside, s.Ended = &Frame{Address: step.Name, Phase: Ready, Step: step, Refusals: slices.Index(ends, end)}, end
 	return false
 }
 
-// onItsWay reports whether the saga goes forward, and has steps left.
-func (s *Saga) onItsWay() bool {
+// goesForward reports whether the saga goes forward, and has steps left.
+func (s *Saga) goesForward() bool {
 	n := len(s.steps)
 	return s.Cause == nil && !s.Terminated && (len(s.Frames) < n || s.Frames[n-1].Phase != Over)
 }

@@ -1,5 +1,17 @@
 // Package flow makes a saga's decisions. It does no I/O, reads no clock and
 // calls no author's code: it is told what happened, and says what to do next.
+//
+// A definition is a tree of [Step]. A saga's [Progress] has a [Frame] for each step
+// that it has reached. The caller uses them like this:
+//
+//  1. [Load] joins the two.
+//  2. [Saga.Receive] takes each message that has come since the last save.
+//  3. [Saga.Next] returns a frame that is due. The caller acts on it, reports the
+//     outcome with a method of report.go, such as [Saga.Done], and asks again.
+//  4. The caller saves the progress and the log, and returns at [Saga.Wake].
+//
+// To turn back is to undo the steps taken so far, last first. A whole saga can, and
+// so can one branch of a Fallback or a Race.
 package flow
 
 import (
@@ -35,12 +47,13 @@ type Saga struct {
 	steps, asides []*Step
 	// end is how the saga has ended, once nothing is left to do.
 	end Status
-	// heard is the time of the last message received, and replies has a nanosecond for each reply.
-	heard   time.Time
-	replies time.Duration
-	// run is the frame that Next last returned, then the others that were due in the same phase.
-	run      []*Frame
-	runPhase Phase
+	// lastHeard is the time given to the last message received.
+	lastHeard time.Time
+	// replyOffset grows by a nanosecond with each reply, so that backdated replies keep their order.
+	replyOffset time.Duration
+	// queue is the frame that Next last returned, then the others that were due in the same phase.
+	queue      []*Frame
+	queuePhase Phase
 }
 
 // Load joins stored progress to its definition.
@@ -64,6 +77,7 @@ func misfit(f *Frame) error { return fmt.Errorf("step %q does not fit the defini
 type sequence struct {
 	steps  []*Step
 	frames *[]*Frame
+	// suffix follows each step's name in its address, as "[2]" does in "seat[2]".
 	suffix string
 	// in is the branch that holds the frames, and owner the one that holds their state.
 	in, owner *Branch
@@ -71,6 +85,7 @@ type sequence struct {
 
 func (s *Saga) root() sequence { return sequence{steps: s.steps, frames: &s.Frames} }
 
+// branch returns the sequence inside branch i of f.
 func (q sequence) branch(f *Frame, i int) sequence {
 	b := f.Branches[i]
 	b.of = f
@@ -89,6 +104,7 @@ func (q sequence) branch(f *Frame, i int) sequence {
 	return sequence{f.Step.Branches[0], &b.Frames, b.suffix, b, owner}
 }
 
+// bind links stored frames to their steps and branches, which JSON leaves out.
 func (q sequence) bind() error {
 	for i, f := range *q.frames {
 		if i >= len(q.steps) || f.Address != q.steps[i].Name+q.suffix {
@@ -133,8 +149,8 @@ func (s *Saga) key(f *Frame, undo bool, refusals int) string {
 	h := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%t/%d", s.Instance, f.Address, undo, refusals))
 	h[6], h[8] = h[6]&0x0f|0x80, h[8]&0x3f|0x80
 	key := fmt.Sprintf("%x-%x-%x-%x-%x", h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
-	// An instance of version 7 begins with the time, and lends that to its keys, so that
-	// they rise. A saga with a random instance keeps the keys that it may already have sent.
+	// If the instance is a UUID of version 7, keys begin with its timestamp, so that they go to the end
+	// of a participant's index. An older saga's instance is random, and its keys must not change.
 	if version := len("01234567-89ab-"); len(s.Instance) > version && s.Instance[version] == '7' {
 		return s.Instance[:version] + key[version:]
 	}

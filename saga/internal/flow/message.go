@@ -49,7 +49,7 @@ type Message struct {
 
 // Receive takes in a message. One that nothing waits for any more is ignored.
 func (s *Saga) Receive(m Message) {
-	s.run, m.At = nil, s.inTurn(m.At)
+	s.queue, m.At = nil, s.inOrder(m.At)
 	switch m.Subject {
 	case Signal:
 		s.note(nil, Signalled, Message{Detail: m.Name, By: m.By, ID: m.ID, Body: m.Body})
@@ -80,35 +80,36 @@ func (s *Saga) Receive(m Message) {
 	}
 }
 
-// inTurn returns a message's time, made later than that of any before it. Their
-// times are what orders answers, and a clock can stand still or go back.
-func (s *Saga) inTurn(at time.Time) time.Time {
-	times := []time.Time{at.Add(-1), s.heard}
+// inOrder returns a message's time, moved past that of every earlier message if need be.
+// Answers take effect in the order of their times, and a clock can stand still or go back.
+func (s *Saga) inOrder(at time.Time) time.Time {
+	times := []time.Time{at.Add(-1), s.lastHeard}
 	if n := len(s.Signals); n > 0 {
 		times = append(times, s.Signals[n-1].At)
 	}
 	if s.Aside != nil {
 		times = append(times, s.Aside.Heard)
 	}
-	s.heard = slices.MaxFunc(times, time.Time.Compare).Add(1)
-	return s.heard
+	s.lastHeard = slices.MaxFunc(times, time.Time.Compare).Add(1)
+	return s.lastHeard
 }
 
-// inTime moves a reply's time before every deadline that has yet to be acted on, and
-// keeps replies in order. Its time is when it was read; it may have been sent long before.
-func (s *Saga) inTime(at time.Time) time.Time {
-	s.replies++
+// beforeDeadlines backdates a reply to just before every deadline that has passed but has not been
+// acted on. We know only when a reply was read, and it may have been waiting in the broker since before then.
+func (s *Saga) beforeDeadlines(at time.Time) time.Time {
+	s.replyOffset++
 	for f := range s.All() {
 		if f.overdue(at) {
-			at = f.Due.Add(s.replies - time.Millisecond)
+			at = f.Due.Add(s.replyOffset - time.Millisecond)
 		}
 	}
 	return at
 }
 
+// hear handles the reply or the result that f is waiting for.
 func (s *Saga) hear(f *Frame, m Message) {
 	if f.Step.Kind == Remote {
-		m.At = s.inTime(m.At)
+		m.At = s.beforeDeadlines(m.At)
 	}
 	switch {
 	case m.Outcome == Done:
@@ -139,7 +140,7 @@ func (s *Saga) hearLate(f *Frame, m Message) {
 	if m.Outcome != Done || m.Undo || !f.Undoing || !f.Begun || f.Effect != Maybe || s.Terminated {
 		return
 	}
-	if completed := s.Cause == nil && !s.onItsWay() && s.Aside == nil && s.idle(); completed {
+	if completed := s.Cause == nil && !s.goesForward() && s.Aside == nil && s.idle(); completed {
 		s.Committed = true // Being stuck must not make it possible to cancel again.
 	}
 	f.Phase, f.Stuck, f.Answer = Ready, true, nil
@@ -181,7 +182,8 @@ func (s *Saga) resolve(m Message) {
 	}
 }
 
-// terminate leaves Ready only the Child steps whose sagas are at work, to pass it on.
+// terminate abandons every step in progress. A Child step whose saga is at work becomes
+// Ready instead, so that the caller terminates that saga too.
 func (s *Saga) terminate(m Message) {
 	if s.Terminated {
 		return
@@ -195,7 +197,7 @@ func (s *Saga) terminate(m Message) {
 			f.end()
 			f.Phase = Ready
 		case f.Step.Kind == Finally && f.Stuck:
-			s.Ended = Terminated // It is what the operator is getting out of.
+			s.Ended = Terminated // It is not run again, or the saga would be stuck once more.
 			fallthrough
 		default:
 			s.Abandon(f)

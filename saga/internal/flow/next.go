@@ -5,59 +5,59 @@ import (
 	"time"
 )
 
-// Next draws the consequences of all that has been reported, and returns a
+// Next advances the saga by all that it has been told, and returns a
 // frame that is due, or nil. The caller attempts it if it is Ready, or records
 // its answer if it is Answered, and reports how that went.
 //
 // Answers, amendments and timeouts take effect in the order of their times, so
 // an engine that comes late decides as one that was there would have.
 func (s *Saga) Next() *Frame {
-	if s.runGoesOn() {
-		s.run = s.run[1:]
-		return s.run[0]
+	if s.queueHolds() {
+		s.queue = s.queue[1:]
+		return s.queue[0]
 	}
-	s.run = s.run[:0]
+	s.queue = s.queue[:0]
 	var first *Frame
 	for again := true; again; first, again = s.expire() {
 		s.advance()
 		s.deliver()
 	}
-	if s.held() {
+	if s.awaitsAmendment() {
 		return nil
 	}
 	if first != nil && first.Phase == Ready {
 		return first
 	}
 	// Answers in hand go first, so that other branches see them.
-	for _, s.runPhase = range []Phase{Answered, Ready} {
+	for _, s.queuePhase = range []Phase{Answered, Ready} {
 		for f := range s.All() {
-			if f.Phase == s.runPhase && s.due(f) {
-				s.run = append(s.run, f)
+			if f.Phase == s.queuePhase && s.due(f) {
+				s.queue = append(s.queue, f)
 			}
 		}
-		if s.runPhase == Answered {
-			slices.SortStableFunc(s.run, func(a, b *Frame) int { return a.Heard.Compare(b.Heard) })
-		} else if len(s.run) > 1 && s.run[0].rounds() > 0 { // Rounds that never wait must not starve other branches.
-			slices.SortStableFunc(s.run, func(a, b *Frame) int { return a.rounds() - b.rounds() })
+		if s.queuePhase == Answered {
+			slices.SortStableFunc(s.queue, func(a, b *Frame) int { return a.Heard.Compare(b.Heard) })
+		} else if len(s.queue) > 1 && s.queue[0].rounds() > 0 { // Rounds that never wait must not starve other branches.
+			slices.SortStableFunc(s.queue, func(a, b *Frame) int { return a.rounds() - b.rounds() })
 		}
-		if len(s.run) > 0 {
-			return s.run[0]
+		if len(s.queue) > 0 {
+			return s.queue[0]
 		}
 	}
 	return nil
 }
 
-// runGoesOn reports whether what became of the last frame leaves the next of
-// its run first in line. Looking at every frame each time would cost the square
-// of the branches.
-func (s *Saga) runGoesOn() bool {
-	if len(s.run) < 2 || s.CauseOf(s.run[1]) != nil || s.run[1].Phase != s.runPhase || !s.due(s.run[1]) {
+// queueHolds reports whether the queue's next frame is still the one to return, after
+// what became of the last. It saves Next from looking at every frame each time, which
+// would be quadratic in the number of branches.
+func (s *Saga) queueHolds() bool {
+	if len(s.queue) < 2 || s.CauseOf(s.queue[1]) != nil || s.queue[1].Phase != s.queuePhase || !s.due(s.queue[1]) {
 		return false
 	}
-	last := s.run[0]
-	if s.runPhase == Answered {
+	last := s.queue[0]
+	if s.queuePhase == Answered {
 		// The end of a racing branch may stop the next, and an amendment may be followed by another.
-		return last.Phase == Over && !last.racing() && !s.run[1].racing() && last.Step.Kind != Amend
+		return last.Phase == Over && !last.racing() && !s.queue[1].racing() && last.Step.Kind != Amend
 	}
 	return last.Phase == Waiting && !s.due(last) && (last.Step.Signal == "" || len(s.Signals) == 0)
 }
@@ -77,11 +77,11 @@ func (f *Frame) overdue(now time.Time) bool {
 	return (f.Phase == Waiting || f.Phase == Open) && f.timed() && !f.Stuck && !f.Due.After(now)
 }
 
-// expire ends the waits whose time is up, and reports whether the saga may have
-// to turn back for one. A failure waits for the answers that came before it, and
-// first is the frame of the earliest.
+// expire ends the waits whose time is up, and reports whether it failed a step, which may
+// turn the saga back. first is the frame with the earliest answer still to be recorded. Timeouts
+// and setbacks that came after that answer are left for a later call.
 func (s *Saga) expire() (first *Frame, failed bool) {
-	if s.held() {
+	if s.awaitsAmendment() {
 		return nil, false
 	}
 	var late []*Frame
@@ -117,6 +117,7 @@ func (s *Saga) expire() (first *Frame, failed bool) {
 	return first, failed
 }
 
+// failsAt returns the time of the setback or the deadline that is to fail f.
 func (f *Frame) failsAt() time.Time {
 	if f.Setback != nil {
 		return f.Setback.At
@@ -147,7 +148,7 @@ func (s *Saga) Status() Status {
 // Wake returns when Next will have more to say, even if nothing arrives. A time
 // that is not after Now means at once; false means never.
 func (s *Saga) Wake() (at time.Time, ok bool) {
-	if s.held() {
+	if s.awaitsAmendment() {
 		return s.Aside.Due, true
 	}
 	for f := range s.All() {
@@ -158,7 +159,7 @@ func (s *Saga) Wake() (at time.Time, ok bool) {
 	return at, ok
 }
 
-// Stalled reports whether an attempt is waiting for room.
+// Stalled reports whether a step has been postponed, and has not begun since.
 func (s *Saga) Stalled() bool {
 	for f := range s.All() {
 		if f.Postponed > 0 {

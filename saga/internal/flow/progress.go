@@ -68,17 +68,17 @@ type Frame struct {
 	Undoing bool      `json:"undoing,omitempty"`
 	Effect  Effect    `json:"effect,omitempty"`
 	Due     time.Time `json:"due,omitzero"`
-	// Stuck stops the clock for this frame. An answer still moves it on.
+	// Stuck means that the frame is never due. An answer still moves it on.
 	Stuck bool `json:"stuck,omitempty"`
-	// Begun means that an attempt in this direction has left the transaction.
+	// Begun means that the action, or the undo if Undoing, has been sent, called or awaited at least once.
 	Begun    bool   `json:"begun,omitempty"`
 	Failures int    `json:"failures,omitempty"`
 	Failure  *Entry `json:"failure,omitempty"`
-	// Postponed counts the times in a row that there was no room for an attempt.
+	// Postponed counts the calls of [Saga.Postpone] since the last attempt began.
 	Postponed int `json:"postponed,omitempty"`
 	// Calls numbers an External's calls, to tell a late result from the awaited one.
 	Calls int `json:"calls,omitempty"`
-	// Quiet is when an External's unanswered calls are taken to have ended.
+	// Quiet is when an External's unanswered calls are taken to have ended. Its undo waits until then.
 	Quiet time.Time `json:"quiet,omitzero"`
 	// Confirming means that an External's call has succeeded, and its signal is awaited.
 	Confirming bool `json:"confirming,omitempty"`
@@ -92,13 +92,13 @@ type Frame struct {
 	Child string `json:"child,omitempty"`
 	// Refusals counts refused commands. A refusal is final, so a retry takes a new id.
 	Refusals int `json:"refusals,omitempty"`
-	// Redone is the Refusals of the action, once that is over.
+	// Redone keeps the action's Refusals once it is over, so that its undo can name the action's key.
 	Redone int             `json:"redone,omitempty"`
 	Answer json.RawMessage `json:"answer,omitempty"`
 	// Heard is when the answer came, and SignalID the id of the signal that brought it.
 	Heard    time.Time `json:"heard,omitzero"`
 	SignalID string    `json:"signal,omitempty"`
-	// Setback is bad news that waits for earlier answers, one of which may win a Race.
+	// Setback is a failure or refusal inside a Race. It waits for earlier answers, one of which may win the Race.
 	Setback  *Message  `json:"setback,omitempty"`
 	Branches []*Branch `json:"branches,omitempty"`
 
@@ -106,6 +106,7 @@ type Frame struct {
 	// Owner is the branch whose Item is this step's state, or nil for the saga's.
 	Owner *Branch `json:"-"`
 
+	// in is the branch that holds the frame, or nil at the top.
 	in *Branch
 	// keyed finds an Each's branches by key. It is made when a signal first needs it.
 	keyed map[string][]*Branch
@@ -128,8 +129,9 @@ type Branch struct {
 	Cause  *Entry   `json:"cause,omitempty"`
 	Frames []*Frame `json:"steps,omitempty"`
 
+	// of is the frame of the group.
 	of *Frame
-	// suffix follows the names in the branch. It is kept because every move visits every branch.
+	// suffix caches that of the branch's [sequence], since each advance visits every branch.
 	suffix string
 }
 
@@ -182,7 +184,8 @@ func (f *Frame) setHeard(at time.Time) {
 	}
 }
 
-// heard returns when the answer came that f is to record or, in a Race, that it follows at once.
+// heard returns the time by which f is ordered among answers, if it has one: that of its own answer or,
+// for a step of a Race that has just been reached, that of the answer before it in its branch.
 func (f *Frame) heard() (at time.Time, ok bool) {
 	if f.Phase == Ready && !f.Undoing && f.Due.IsZero() {
 		for b := range f.around {
@@ -194,13 +197,15 @@ func (f *Frame) heard() (at time.Time, ok bool) {
 	return f.Heard, f.Phase == Answered
 }
 
-// unanswered notes that f's call may yet take effect. An earlier call may outlast it, if a deploy has shortened the timeout.
+// unanswered notes that f's call may yet take effect. Quiet never falls: if a deploy has
+// shortened the timeout, an earlier call can outlast this one.
 func (f *Frame) unanswered() {
 	if f.Effect = Maybe; f.Due.After(f.Quiet) {
 		f.Quiet = f.Due
 	}
 }
 
+// end makes f Over, and keeps only what an undo or a late result needs.
 func (f *Frame) end() {
 	if !f.Undoing && f.Effect != None {
 		f.Redone = f.Refusals
@@ -211,6 +216,7 @@ func (f *Frame) end() {
 	}
 }
 
+// answer makes f Answered, so that Next returns it for recording.
 func (f *Frame) answer(answer json.RawMessage, heard time.Time) {
 	kind := f.Kind()
 	if kind == Wait || kind == Repeat {

@@ -100,7 +100,7 @@ func (s *Saga) Fork(f *Frame, branches []*Branch) {
 			branches = append(branches, &Branch{})
 		}
 	}
-	if !s.fits(f, len(branches)) {
+	if !s.hasRoom(f, len(branches)) {
 		return
 	}
 	s.log(f, Started, "")
@@ -122,7 +122,7 @@ func (s *Saga) Again(f *Frame) {
 	final := !s.MayGiveUp(f) && !f.racing()
 	if walk(round.Frames, func(f *Frame) bool { return f.settled(final) }) {
 		f.Branches = f.Branches[:last]
-	} else if !s.fits(f, 1) {
+	} else if !s.hasRoom(f, 1) {
 		return
 	}
 	f.setHeard(time.Time{}) // Or rounds that never wait would stay ahead of every later answer.
@@ -130,8 +130,8 @@ func (s *Saga) Again(f *Frame) {
 	f.Branches = append(f.Branches, &Branch{Round: round.Round + 1})
 }
 
-// settled reports whether f can never need an undo; final means that nothing can turn
-// its round back. One that was undone while its call was unanswered can: the call may yet succeed.
+// settled reports whether f will never need an undo; final means that nothing can turn its round
+// back. An External that was undone with its call unanswered is not settled: the call may yet succeed.
 func (f *Frame) settled(final bool) bool {
 	if f.Undoing {
 		return f.Phase == Over && (f.Effect != Maybe || f.Step.Kind != External)
@@ -142,8 +142,8 @@ func (f *Frame) settled(final bool) bool {
 // maxBranches bounds a saga's progress, which nested steps would multiply.
 const maxBranches = 3000
 
-// fits reports whether the saga has room for more branches, and refuses f if not.
-func (s *Saga) fits(f *Frame, branches int) bool {
+// hasRoom reports whether the saga has room for more branches, and refuses f if not.
+func (s *Saga) hasRoom(f *Frame, branches int) bool {
 	for other := range s.All() {
 		branches += len(other.Branches)
 	}

@@ -65,9 +65,9 @@ func (a addressee) err() error {
 	return nil
 }
 
-// beside adds what another branch holds. A branch that is past counts too, or
-// a repeat of its signal would go to its neighbour.
-func (a *addressee) beside(b addressee) {
+// merge adds what was found in a sibling branch. A branch that is past counts too, or
+// a duplicate of its signal would go to its sibling.
+func (a *addressee) merge(b addressee) {
 	if b.exact {
 		*a = b
 	}
@@ -81,8 +81,9 @@ func (a *addressee) beside(b addressee) {
 	}
 }
 
+// route finds the step that a signal is for. Once the saga has stopped going forward, all are past.
 func (s *Saga) route(m Message) addressee {
-	if !s.onItsWay() {
+	if !s.goesForward() {
 		return addressee{named: true}
 	}
 	if step := s.aside(func(step *Step) bool { return step.Signal == m.Name }); step != nil {
@@ -140,7 +141,7 @@ func (s *Saga) seekIn(step *Step, f *Frame, signal string, to []string) (a addre
 			}
 			inner := s.seek(steps, b.Frames, signal, to)
 			inner.open = inner.open && b.Cause == nil
-			a.beside(inner)
+			a.merge(inner)
 		}
 	default:
 		a = addressee{named: len(to) == 0, open: len(to) == 0, frame: f}
@@ -159,7 +160,7 @@ func (s *Saga) seekIn(step *Step, f *Frame, signal string, to []string) (a addre
 
 func (s *Saga) seekInEach(step *Step, f *Frame, signal string, to []string) (a addressee) {
 	if f == nil || f.Phase == Ready && !f.Undoing {
-		// Its keys are not known yet, so whatever names no step may be one.
+		// The Each has not begun, so its keys are unknown. A part of the address that names no step may be a key.
 		if len(to) > 0 && !contains(s.steps, func(step *Step) bool { return step.called(to[0]) }) {
 			return s.seek(step.Branches[0], nil, signal, to[1:])
 		}
@@ -175,7 +176,7 @@ func (s *Saga) seekInEach(step *Step, f *Frame, signal string, to []string) (a a
 		}
 	}
 	for _, b := range branches {
-		a.beside(s.seek(step.Branches[0], b.Frames, signal, to))
+		a.merge(s.seek(step.Branches[0], b.Frames, signal, to))
 	}
 	return a
 }

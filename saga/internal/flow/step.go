@@ -54,9 +54,9 @@ type Step struct {
 	// ConfirmTimeout is how long an External waits for its Signal.
 	ConfirmTimeout   time.Duration `json:"-"`
 	Retry, UndoRetry Retry         `json:"-"`
-	// Sends stands in for Retry.Attempts when a Remote times out.
+	// Sends is how many times a Remote sends a command that gets no reply.
 	Sends int `json:"-"`
-	// Lapses means that the end of a Wait's time is an answer, not a timeout.
+	// Lapses means that a Wait goes on when its time is up, as a sleep does, and does not fail.
 	Lapses bool `json:"-"`
 }
 
