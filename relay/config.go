@@ -80,7 +80,7 @@ type Config struct {
 	// One that overruns is abandoned. The default is 30 s.
 	ArchiveTimeout time.Duration
 	// ReconcileEvery is how often the events that have not been moved are compared
-	// with the cursors. The default is 6 hours.
+	// with the cursors, if nothing calls for that sooner. The default is 6 hours.
 	ReconcileEvery time.Duration
 }
 

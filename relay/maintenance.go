@@ -24,6 +24,8 @@ const (
 	// A move waits up to longestYield before each page while there is a backlog. Were it
 	// to wait for ever, the hot table would grow just when that costs writers most.
 	longestYield = 2 * time.Second
+	// An event that is still hot after longestOverstay may hide strays behind it.
+	longestOverstay = 2 * time.Minute
 	// A block has the events of one period, which is this part of the retention, and a day at most.
 	periodsRetained, longestPeriod = 8, 24 * time.Hour
 )
@@ -49,12 +51,15 @@ type job struct {
 }
 
 func (m *maintenance) jobs() []job {
+	dueForReconciliation := func(db *store.Store, ctx context.Context, replica string, every time.Duration) ([]store.Shard, error) {
+		return db.DueForReconciliation(ctx, replica, every, m.overstay())
+	}
 	return []job{
 		{workMoving, m.moveAfter, (*store.Store).DueForMove, m.move},
 		{workSweep, func() time.Duration { return min(m.retention(), sweepEvery) }, (*store.Store).DueForSweep, m.sweep},
 		// A participant's database has a relay, and often no saga engine.
 		{workReplySweep, func() time.Duration { return sweepEvery }, (*store.Store).DueForReplySweep, sweepReplies},
-		{workReconciling, func() time.Duration { return m.config.ReconcileEvery }, (*store.Store).DueForReconciliation, m.reconcile},
+		{workReconciling, func() time.Duration { return m.config.ReconcileEvery }, dueForReconciliation, m.reconcile},
 	}
 }
 
@@ -98,6 +103,15 @@ func (m *maintenance) round(ctx context.Context, j job) error {
 	return err
 }
 
+// overstay is the age at which a hot event calls for a reconciliation. One normally
+// moves within two rounds, but a backlog explains any age.
+func (m *maintenance) overstay() time.Duration {
+	if m.backlogged.Load() {
+		return m.config.ReconcileEvery
+	}
+	return 4 * min(m.moveAfter(), longestOverstay/4)
+}
+
 func (m *maintenance) reconcile(ctx context.Context, db *store.Store, shard store.Shard) error {
 	stored, err := db.Positions(ctx, []store.Shard{shard})
 	if err != nil || stored[0].Restored { // The session is rebuilding it.
@@ -106,11 +120,13 @@ func (m *maintenance) reconcile(ctx context.Context, db *store.Store, shard stor
 	walk := &store.Reconciliation{Position: stored[0]}
 	defer func() { m.observer.strays.Add(ctx, walk.Strays) }()
 	for !walk.Done {
-		started := time.Now()
+		started, before := time.Now(), walk.Strays
 		if err := db.Reconcile(ctx, walk); err != nil {
 			return err
 		}
-		retry.Sleep(ctx, time.Since(started)) // It reads every hot event, so it takes half a connection at most.
+		if !walk.Done && walk.Strays == before { // In an outage millions are hot, and none is a stray.
+			retry.Sleep(ctx, 9*time.Since(started))
+		}
 	}
 	if walk.Strays > 0 {
 		m.config.Logger.Warn("reconciliation found stray events, which will now be published", "shard", shard, "events", walk.Strays)

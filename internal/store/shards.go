@@ -76,12 +76,18 @@ func (s *Store) Moved(ctx context.Context, shard Shard) error {
 
 var dueForReconciliationSQL = `
 	SELECT ARRAY(SELECT shard FROM inorder.shards s WHERE owner = $1::text
-	             AND (reconciled_at < now() - $2::bigint * interval '1 ms' OR ` + looksLoadedSQL + `) ORDER BY reconciled_at)`
+	             AND (reconciled_at < now() - $2::bigint * interval '1 ms' OR ` + looksLoadedSQL + `
+	                  OR reconciled_at < now() - $3::bigint * interval '1 ms' AND now() - $3::bigint * interval '1 ms' >
+	                     (SELECT created_at FROM inorder.events WHERE shard = s.shard ORDER BY xid, seq LIMIT 1))
+	             ORDER BY reconciled_at)`
 
-// DueForReconciliation returns those of a replica's shards that were last
-// reconciled longer ago than every, or that rows seem to have been loaded into since.
-func (s *Store) DueForReconciliation(ctx context.Context, replica string, every time.Duration) (shards []Shard, err error) {
-	err = s.Run(ctx, pg.Exec(dueForReconciliationSQL, replica, every.Milliseconds()).Into(&shards))
+// DueForReconciliation returns those of a replica's shards that were last reconciled
+// longer ago than every, or that rows seem to have been loaded into since.
+//
+// A stray never moves, so it comes to be its shard's first hot event, and is seen there. But an
+// earlier event may stay hot too. Once that is older than overstay, the shard is due that often.
+func (s *Store) DueForReconciliation(ctx context.Context, replica string, every, overstay time.Duration) (shards []Shard, err error) {
+	err = s.Run(ctx, pg.Exec(dueForReconciliationSQL, replica, every.Milliseconds(), overstay.Milliseconds()).Into(&shards))
 	return shards, err
 }
 
