@@ -77,7 +77,8 @@ func (e Erased) String() string {
 
 // Erase removes an aggregate's payloads, headers and error texts from all of inorder's tables in
 // this database, in one transaction. Each event leaves a marker with its id, version and time, so no gap
-// opens. Events that are appended later are new, and flow as usual.
+// opens. Events that are appended later are new, and flow as usual. For another database's aggregate,
+// it first waits for this one's consumers to read what the topic has, which usually takes a second or two.
 //
 // Kafka keeps its copy. If that is delivered here again it is never stored, and a
 // consumer that is added or reset afterwards passes over it.
@@ -100,35 +101,12 @@ func (a *Admin) eraseAggregate(ctx context.Context, aggregate outbox.Aggregate, 
 	if id, ok := sagas[aggregate]; ok {
 		return Erased{}, fmt.Errorf("these are commands or replies of %q, which may need them; erase that saga", id)
 	}
-	if !e.Unread {
-		if err := a.checkReaders(ctx, aggregate); err != nil {
-			return Erased{}, err
-		}
+	if err := a.awaitReadersOf(ctx, aggregate, e); err != nil {
+		return Erased{}, err
 	}
 	return a.erase(ctx, "erase aggregate", aggregate.String(), e, func(tx store.Tx, n *store.Erased) (bool, error) {
 		return e.eraseEvents(ctx, tx, []outbox.Aggregate{aggregate}, n)
 	})
-}
-
-// checkReaders refuses another database's aggregate while a consumer of its type is away
-// or behind. Nothing here says whether the topic has more of it.
-func (a *Admin) checkReaders(ctx context.Context, aggregate outbox.Aggregate) error {
-	var next int64
-	if err := a.db.Run(ctx, store.NextVersion(aggregate, &next)); err != nil || next > 1 {
-		return err
-	}
-	consumers, err := a.Consumers(ctx)
-	for _, c := range consumers {
-		if !slices.ContainsFunc(c.Types, func(t ConsumerType) bool { return t.AggregateType == aggregate.Type && t.State == "handled" }) {
-			continue
-		}
-		for _, r := range c.Topics {
-			if found := a.checkReading(c, r); len(found) > 0 {
-				return fmt.Errorf("%w: %s; wait for it, or pass --unread, and what it has not read is not erased", ErrUnread, found[0].What)
-			}
-		}
-	}
-	return err
 }
 
 // EraseSaga is [Admin.Erase] for a saga that has ended, with its children: their state, history,
@@ -155,6 +133,9 @@ func (a *Admin) eraseSaga(ctx context.Context, id string, e Erasure) (Erased, er
 		return Erased{}, err
 	}
 	if err := checkEnded(id, traces.Family); err != nil {
+		return Erased{}, err
+	}
+	if err := a.awaitSagaReaders(ctx, len(traces.Family) > 0, e); err != nil {
 		return Erased{}, err
 	}
 	if err := db.TraceSaga(ctx, traces, func(blocks int) { e.report("searched " + count(int64(blocks), "block")) }); err != nil {
@@ -221,7 +202,11 @@ func (a *Admin) erase(ctx context.Context, action, subject string, e Erasure, wo
 		case e.DryRun:
 			return errDryRun
 		}
-		return tx.Run(ctx, store.Audit(a.entry(action, subject, Erased(n).String(), e.Note)))
+		detail := Erased(n).String()
+		if e.Unread {
+			detail += "; consumers were not waited for"
+		}
+		return tx.Run(ctx, store.Audit(a.entry(action, subject, detail, e.Note)))
 	})
 	switch code := pg.Code(err); {
 	case code == pgerrcode.LockNotAvailable, code == pgerrcode.DeadlockDetected:

@@ -246,6 +246,59 @@ func TestAnotherDatabasesAggregateIsNotErasedWhileItsConsumerIsAway(t *testing.T
 	equal(mail, "once it is back", admin.Erased{Parked: 1}, mail.erase("ada"))
 }
 
+func TestAnErasureWaitsForEventsThatAreStillInTheTopic(t *testing.T) {
+	shop := setUp(t)
+	mail := openOn(t, inordertest.NewDB(t))
+	mailer := mail.reader("mailer", failing)
+	shop.write("ada", "a1", secret)
+	shop.publish()
+	mail.feed(mailer, shop.broker, "ada")
+	shop.write("ada", "a2", secret)
+	shop.publish()
+	// By its last report, the consumer has read all that there is.
+	mail.exec(`
+		INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('mailer', 'order', '', true);
+		INSERT INTO consumer_replicas (consumer, topic, id, expires_at) VALUES ('mailer', 'order', 'one', now() + '1 hour');
+		INSERT INTO consumer_positions (consumer, topic, partition, next_offset, end_offset, end_read_at, read_through)
+		VALUES ('mailer', 'order', 0, 1, 1, now(), now())`)
+	eraseWhile := func(steps ...func()) (admin.Erased, error) {
+		return mail.Erase(t.Context(), order("ada"), admin.Erasure{Progress: func(string) {
+			if len(steps) == 0 {
+				t.Fatal("the erasure still waits")
+			}
+			steps[0]()
+			steps = steps[1:]
+		}})
+	}
+
+	erased, err := eraseWhile(
+		func() { mail.exec(`UPDATE consumer_positions SET end_offset = 2, end_read_at = now()`) },
+		func() {
+			mail.feed(mailer, shop.broker, "ada")
+			mail.exec(`UPDATE consumer_positions SET next_offset = 2, end_offset = 3, end_read_at = now()`)
+		})
+	equal(mail, "erase", nil, err)
+	equal(mail, "both versions", admin.Erased{Parked: 2}, erased)
+
+	_, err = eraseWhile(func() { mail.exec(`UPDATE consumer_positions SET read_through = now() - interval '2 min'`) })
+	equal(mail, "the wait ends once the consumer is behind", true, errors.Is(err, admin.ErrUnread))
+}
+
+func TestErasuresAreRefusedWhileAParticipantOrAHandlerOfAnyTypeIsAway(t *testing.T) {
+	f := setUp(t)
+	f.write("ada", "a1", secret)
+	f.publish()
+	f.exec(`
+		INSERT INTO consumers (name) VALUES ('desk'), ('forgetter');
+		INSERT INTO consumer_types (consumer, aggregate_type, event_type, state)
+		VALUES ('desk', 'desk.commands', '', 'handled'), ('forgetter', '', 'Forget', 'handled');
+		INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('desk', 'desk.commands', '', true), ('forgetter', 'order', '', true)`)
+	f.refusesUnread("ada", "consumer forgetter has had no replica")
+	f.refusesSaga("trip-7", admin.ErrUnread, "consumer desk has had no replica")
+	_, err := f.EraseSaga(t.Context(), "trip-7", admin.Erasure{Unread: true})
+	equal(f, fmt.Sprint(err), true, errors.Is(err, admin.ErrNothingToErase))
+}
+
 func TestAnArchiveGetsMarkersForErasedEvents(t *testing.T) {
 	f, _ := setUpErasing(t)
 	f.write("ada", "a1", secret)

@@ -13,7 +13,7 @@ import (
 
 // A saga's commands and replies are events of aggregates, its streams. docs/saga-format.md has their names.
 
-const commandsSuffix = ".commands"
+const commandsSuffix, replyType = ".commands", "Reply"
 
 var (
 	replyStream = regexp.MustCompile(`^[0-9a-f-]{36}/[a-zA-Z0-9._-]+$`)

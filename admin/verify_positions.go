@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/inorder/inorder/internal/retry"
-	"github.com/inorder/inorder/internal/store"
 )
 
 // A doubt is why events of a topic may still be on their way.
@@ -16,11 +15,8 @@ type doubt struct {
 	lasting bool
 }
 
-const (
-	positionsPoll = 200 * time.Millisecond
-	// blindWait lets a subscriber without positions, if it keeps up, apply what was on its way.
-	blindWait = 2 * time.Second
-)
+// blindWait lets a subscriber without positions, if it keeps up, apply what was on its way.
+const blindWait = 2 * time.Second
 
 // awaitPositions waits until the consumer has read all that was published when
 // the producer's cursors were read, and leaves a doubt for each topic where it has not.
@@ -28,28 +24,15 @@ const (
 // The broker had confirmed every version under those cursors, so each lies
 // below any end offset that was read afterwards.
 func (v *verifier) awaitPositions(ctx context.Context) error {
-	if err := v.consumer.db.Run(ctx, store.ReadNow(&v.began)); err != nil {
+	reader, err := v.consumer.watchReader(ctx, v.Consumer)
+	if err != nil {
 		return err
 	}
-	type partition struct {
-		topic  string
-		number int32
-	}
-	goals := map[partition]int64{} // The first such end offset, since later ones run away under load.
+	v.began = reader.began
 	for started := time.Now(); ; {
-		positions, err := v.consumer.Positions(ctx, v.Consumer)
+		caughtUp, err := reader.caughtUp(ctx)
 		if err != nil {
 			return err
-		}
-		caughtUp := map[string]bool{}
-		for _, p := range positions {
-			key := partition{p.Topic, p.Partition}
-			goal, known := goals[key]
-			if p.End >= 0 && p.EndReadAt.After(v.began) && (!known || p.End < goal) {
-				goals[key], goal, known = p.End, p.End, true
-			}
-			others, seen := caughtUp[p.Topic]
-			caughtUp[p.Topic] = (others || !seen) && known && p.Offset >= goal
 		}
 		if wait := v.doubt(caughtUp); time.Since(started) >= wait {
 			return nil

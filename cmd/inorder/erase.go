@@ -9,7 +9,7 @@ import (
 
 // erasing is the flags that both erasures have.
 type erasing struct {
-	Unread bool `help:"Erase though a consumer of this database has yet to catch up."`
+	Unread bool `help:"Erase though a consumer of this database has yet to catch up. An erased event that its handler then fails on is lost."`
 	consent
 }
 
@@ -50,6 +50,9 @@ func (s *session) erase(ctx context.Context, c erasing, subject string, do func(
 		p.line("would erase %s for good: %s", subject, erased)
 		if erased.Parked > 0 {
 			p.line("the parked events would never be applied")
+		}
+		if c.Unread {
+			p.line("an erased event that a consumer has yet to read would get one try, and be lost if its handler failed")
 		}
 	}
 	if c.DryRun {

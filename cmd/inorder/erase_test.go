@@ -31,7 +31,8 @@ func TestAnErasedSagaIsShownAsErased(t *testing.T) {
 	f.run(0, "", "sagas", "signal", "42", "verdict", `{"Approved":true}`)
 	must(engine.Wait(t.Context(), "42"))
 	f.lacks(f.run(0, "", "sagas", "show", "42"), "erased")
-	f.run(0, "", "sagas", "erase", "42", "--yes", "--unread")
+	f.contains(f.run(0, "y\n", "sagas", "erase", "42", "--unread"), "be lost if its handler failed")
+	f.contains(f.run(0, "", "audit"), "consumers were not waited for")
 	f.contains(f.run(0, "", "sagas", "show", "42"), "erased")
 	f.contains(f.run(0, "", "sagas", "list"), "erased")
 }
