@@ -79,6 +79,7 @@ func (e Erased) String() string {
 // this database, in one transaction. Each event leaves a marker with its id, version and time, so no gap
 // opens. Events that are appended later are new, and flow as usual. For another database's aggregate,
 // it first waits for this one's consumers to read what the topic has, which usually takes a second or two.
+// So do not call it from a handler, which it would wait for.
 //
 // Kafka keeps its copy. If that is delivered here again it is never stored, and a
 // consumer that is added or reset afterwards passes over it.
