@@ -82,4 +82,8 @@ var mutations = []mutation{
 		`	case seen.status != "":`, "	case false:", in("saga", "TestCommandSentAgainTakesEffectOnce")},
 	{"a refused command's writes are rolled back", "saga/participant.go",
 		"err = store.Exec(ctx, tx, p.db.Schema, store.RollbackTo(commandSavepoint))", "err = nil", in("saga", "TestRefusedCommandLeavesNoWritesAndIsNotUndone")},
+
+	// Operators' actions.
+	{"an erasure waits for events that are still in the topic", "admin/erase_readers.go",
+		"if unread < 0 {", "if true {", in("admin", "TestAnErasureWaitsForEventsThatAreStillInTheTopic")},
 }
