@@ -46,25 +46,40 @@ func TestOnlySendingAsksForADeletedTopic(t *testing.T) {
 	confirm(t, p, records("orders", 100, 1))
 }
 
-func TestRecordsCarryTheirEventsTimeOnceTheBrokerRefusesOurs(t *testing.T) {
+func TestARecordIsNoOlderThanItsEventThoughOurClockIsBehind(t *testing.T) {
 	t.Parallel()
 	cluster := testharness.FakeKafka(t)
-	config, topic := configFor(cluster.Brokers()), cluster.Topic(t, 1, nil)
-	// To the broker and the database it is two hours earlier, and Kafka 4 allows one.
-	theirs := time.Now().Add(-2 * time.Hour).Truncate(time.Millisecond)
-	cluster.Fake.Fault(kfake.Fault{Keys: produce, Count: -1, Err: kerr.InvalidTimestamp, When: func(r kmsg.Request) bool {
-		var batch kmsg.RecordBatch
-		_ = batch.ReadFrom(r.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records)
-		return batch.MaxTimestamp > theirs.Add(time.Hour).UnixMilli()
-	}})
-	log, sent := logInto(&config), records(topic, 1, 1)
-	p := newPublisher(t, config)
-	sent[0].Event.CreatedAt = theirs
-	wantOutage(t, send(t, p, sent))
-	confirm(t, p, sent)
-	log.await(t, "set the clock")
-	if stored := cluster.Records(t, topic); len(stored) != 1 || !stored[0].Timestamp.Equal(theirs) {
-		t.Errorf("stored %v", stored)
+	topic := cluster.Topic(t, 1, nil)
+	sent := records(topic, 1, 1)
+	sent[0].Event.CreatedAt = time.Now().Add(2 * time.Hour).Truncate(time.Millisecond)
+	confirm(t, newPublisher(t, configFor(cluster.Brokers())), sent)
+	if stamped := cluster.Records(t, topic)[0].Timestamp; !stamped.Equal(sent[0].Event.CreatedAt) {
+		t.Errorf("stamped %v, so a start from %v would miss it", stamped, sent[0].Event.CreatedAt)
+	}
+}
+
+func TestRecordsGetThroughIfOurClockOrTheDatabasesIsAhead(t *testing.T) {
+	t.Parallel()
+	for name, ahead := range map[string]struct{ ours, database time.Duration }{"ours": {ours: 2 * time.Hour}, "the database's": {database: 2 * time.Hour}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := testharness.FakeKafka(t)
+			config, topic, brokerTime := configFor(cluster.Brokers()), cluster.Topic(t, 1, nil), time.Now().Add(-ahead.ours)
+			cluster.Fake.Fault(kfake.Fault{Keys: produce, Count: -1, Err: kerr.InvalidTimestamp, When: func(r kmsg.Request) bool {
+				var batch kmsg.RecordBatch
+				_ = batch.ReadFrom(r.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records)
+				return batch.MaxTimestamp > brokerTime.Add(time.Hour).UnixMilli() // As Kafka 4 has it.
+			}})
+			log, sent := logInto(&config), records(topic, 1, 1)
+			p := newPublisher(t, config)
+			sent[0].Event.CreatedAt = brokerTime.Add(ahead.database)
+			wantOutage(t, send(t, p, sent))
+			confirm(t, p, sent)
+			log.await(t, "set the clock")
+			if stored := cluster.Records(t, topic); len(stored) != 1 || stored[0].Timestamp.Before(brokerTime.Truncate(time.Millisecond)) {
+				t.Errorf("stored %v", stored)
+			}
+		})
 	}
 }
 

@@ -144,7 +144,7 @@ func (p *Publisher) explain(topic string, err error) error {
 	case errors.Is(err, kgo.ErrRecordRetries):
 		err = fmt.Errorf("the connection was cut, or replicas did not answer: %w", err)
 	case errors.Is(err, kerr.InvalidTimestamp) && !p.badClock.Swap(true):
-		p.config.Logger.Warn("Kafka refuses this machine's time, so records carry their events' instead: set the clock")
+		p.config.Logger.Warn("Kafka refuses records' timestamps: set the clock of this machine, or of the database")
 		time.AfterFunc(relearnAfter, func() { p.badClock.Store(false) })
 	case isAny(err, kerr.UnknownTopicOrPartition, kerr.TopicAuthorizationFailed):
 		err = fmt.Errorf("%w: %w", publish.ErrNoTopic, err)

@@ -118,10 +118,8 @@ func (p *Publisher) Send(ctx context.Context, events []publish.Record, report fu
 	enc := kafkarecord.NewEncoder(len(events))
 	for i, e := range events {
 		r := &records[i]
-		r.call, r.index, r.wire = c, i, kgo.Record{Topic: e.Topic, Timestamp: c.sentAt, Context: r}
-		if r.leader.Store(-1); p.badClock.Load() { // Only then, since retention may delete an old backlog on arrival.
-			r.wire.Timestamp = e.Event.CreatedAt
-		}
+		r.call, r.index, r.wire = c, i, kgo.Record{Topic: e.Topic, Timestamp: p.timestamp(c.sentAt, e.Event.CreatedAt), Context: r}
+		r.leader.Store(-1)
 		if !p.shed(r, e.Topic) {
 			enc.Encode(&r.wire, p.config.CloudEvents.event(e.Event))
 			c.client.TryProduce(c, &r.wire, settle)
@@ -129,6 +127,15 @@ func (p *Publisher) Send(ctx context.Context, events []publish.Record, report fu
 	}
 	_ = c.client.Flush(ended) // It sends them together, and does not wait.
 	go p.watch(c, records)
+}
+
+// timestamp is the later of the two, so that retention spares an old backlog, and a start from a time
+// misses nothing if our clock is behind. While a broker refuses that as too late, it is the earlier.
+func (p *Publisher) timestamp(now, created time.Time) time.Time {
+	if created.After(now) != p.badClock.Load() {
+		return created
+	}
+	return now
 }
 
 // watch fails the records that the client would keep waiting.
