@@ -363,7 +363,8 @@ func TestTransactionsThatEmitInOppositeOrdersDoNotDeadlock(t *testing.T) {
 
 func TestEventsNeverGoToAnotherSchemaUnasked(t *testing.T) {
 	t.Parallel()
-	ctx, db, other := t.Context(), inordertest.NewDB(t), inordertest.NewDB(t)
+	ctx, db := t.Context(), inordertest.NewDB(t)
+	other := inordertest.NewDBAt(t, db.URL)
 	app, elsewhere := newWriter(t, db, db.Pool), Noted
 	elsewhere.Outbox.Schema = other.Schema
 	use := func(tx pgx.Tx) error {

@@ -295,7 +295,8 @@ func (g *gate) holding(id string) consumer.Handler {
 func (f *fixture) awaitLockWait() {
 	testharness.Eventually(f.t, "a wait for a cursor", func() (waits bool) {
 		f.must(f.Pool.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_locks w JOIN pg_locks h USING (pid)
-			WHERE NOT w.granted AND h.relation = 'consumer_cursors'::regclass)`).Scan(&waits))
+			WHERE NOT w.granted AND h.relation = 'consumer_cursors'::regclass
+			AND h.database = (SELECT oid FROM pg_database WHERE datname = current_database()))`).Scan(&waits))
 		return waits
 	})
 }

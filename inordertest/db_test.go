@@ -3,14 +3,17 @@ package inordertest_test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/inorder/inorder/inordertest"
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -32,22 +35,70 @@ func TestSchemaIsPrivateAndDropped(t *testing.T) {
 	t.Parallel()
 	outer := inordertest.NewDB(t)
 	exec(t, outer, "CREATE TABLE mine ()")
-	var schema string
-	t.Run("inner", func(t *testing.T) {
-		inner := inordertest.NewDB(t)
+	use := func(t *testing.T, inner *inordertest.DB) string {
 		exec(t, inner, "CREATE TABLE mine ()")
 		conn, err := pgx.Connect(t.Context(), inner.URL)
 		check(t, err)
 		defer conn.Close(t.Context())
+		var schema string
 		check(t, conn.QueryRow(t.Context(), "SELECT current_schema()").Scan(&schema))
 		if schema != inner.AppSchema {
 			t.Fatalf("the URL leads to schema %q, want %q", schema, inner.AppSchema)
 		}
+		return inner.Schema
+	}
+	isGone := func(name string) (gone bool) {
+		check(t, outer.Pool.QueryRow(t.Context(), `SELECT to_regnamespace($1) IS NULL AND to_regnamespace($1 || '_app') IS NULL
+			AND NOT EXISTS (SELECT FROM pg_database WHERE datname = $1)`, name).Scan(&gone))
+		return gone
+	}
+	var name string
+	t.Run("in the caller's database", func(t *testing.T) {
+		if name = use(t, inordertest.NewDBAt(t, outer.URL)); isGone(name) {
+			t.Fatal("it is somewhere else")
+		}
 	})
-	var gone bool
-	check(t, outer.Pool.QueryRow(t.Context(), "SELECT to_regnamespace($1) IS NULL AND to_regnamespace(replace($1, '_app', '')) IS NULL", schema).Scan(&gone))
-	if !gone {
+	if !isGone(name) {
 		t.Fatal("the schema outlived its test")
+	}
+	t.Run("on the shared server", func(t *testing.T) {
+		if name = use(t, inordertest.NewDB(t)); isGone(name) {
+			t.Fatal("it is somewhere else")
+		}
+	})
+	testharness.Eventually(t, "the drop", func() bool { return isGone(name) })
+}
+
+func TestACopyOfTheTemplateIsLikeASchemaMigratedJustNow(t *testing.T) {
+	t.Parallel()
+	earlier := inordertest.NewDB(t)
+	var began time.Time
+	check(t, earlier.Pool.QueryRow(t.Context(), "SELECT clock_timestamp()").Scan(&began))
+	times := regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+[+-][\d:]+`)
+	describe := func(db *inordertest.DB) []string {
+		rows, _ := db.Pool.Query(t.Context(), `
+			WITH relations AS (SELECT oid, relkind FROM pg_class WHERE relnamespace = $1::text::regnamespace)
+			SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = $1::text::regnamespace
+			UNION ALL SELECT pg_get_viewdef(oid) FROM relations WHERE relkind = 'v'
+			UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal AND tgrelid IN (SELECT oid FROM relations)
+			UNION ALL SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE connamespace = $1::text::regnamespace
+			UNION ALL SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid IN (SELECT oid FROM relations)
+			UNION ALL SELECT query_to_xml('SELECT to_jsonb(t) - ''writer'' FROM ' || oid::regclass || ' t', true, true, '')::text
+			          FROM relations WHERE relkind = 'r'`, db.Schema)
+		parts, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		check(t, err)
+		for i, part := range parts {
+			parts[i] = times.ReplaceAllStringFunc(strings.ReplaceAll(part, db.Schema, "schema"), func(text string) string {
+				at, err := time.Parse(time.RFC3339, text)
+				check(t, err)
+				return fmt.Sprint("older than the test: ", at.Before(began))
+			})
+		}
+		slices.Sort(parts)
+		return parts
+	}
+	if diff := cmp.Diff(describe(inordertest.NewDBAt(t, earlier.URL)), describe(inordertest.NewDB(t))); diff != "" {
+		t.Errorf("(-migrated +copied):\n%s", diff)
 	}
 }
 

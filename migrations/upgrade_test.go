@@ -127,14 +127,15 @@ func TestAnUpgradeLeavesAUsersTablesInItsSchemaAlone(t *testing.T) {
 func TestADatabaseInAnotherEncodingIsRefused(t *testing.T) {
 	t.Parallel()
 	db := inordertest.NewDB(t)
-	exec(t, db.Pool, `CREATE DATABASE `+db.Schema+` ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0`)
+	latin := db.Schema + "_latin"
+	exec(t, db.Pool, `CREATE DATABASE `+latin+` ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0`)
 	config := db.Pool.Config()
-	config.ConnConfig.Database = db.Schema
+	config.ConnConfig.Database = latin
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
 	must(t, err)
 	if err := migrations.Up(t.Context(), pool, ""); err == nil || !strings.Contains(err.Error(), "encoding is LATIN1") {
 		t.Errorf("Up: %v", err)
 	}
 	pool.Close()
-	exec(t, db.Pool, `DROP DATABASE `+db.Schema+` WITH (FORCE)`)
+	exec(t, db.Pool, `DROP DATABASE `+latin+` WITH (FORCE)`)
 }

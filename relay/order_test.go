@@ -163,6 +163,7 @@ func TestRelaysLeaveSerializableProducersAlone(t *testing.T) {
 		f.append("b")
 		f.awaitSQL(fmt.Sprintf(`SELECT count(*) = 1 FROM cursors WHERE aggregate_id = 'b' AND next_version = %d`, version+2))
 		f.awaitSQL(`SELECT count(DISTINCT virtualtransaction) = 1 FROM pg_locks WHERE mode = 'SIReadLock'
+			AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 			AND relation IN (SELECT oid FROM pg_class WHERE relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'events'::regclass))`)
 		f.appendIn(tx, "a", 0)
 		f.check(tx.Commit(t.Context()))

@@ -12,10 +12,13 @@ var shared struct {
 	server *Server
 }
 
+// UsersURL returns DATABASE_URL, or "" if the shared server is a private one.
+func UsersURL() string { return strings.TrimSpace(os.Getenv("DATABASE_URL")) }
+
 // SharedURL returns DATABASE_URL if it is set, and else the URL of this process's one shared server, which the first
 // call starts.
 func SharedURL(ctx context.Context) (string, error) {
-	if url := strings.TrimSpace(os.Getenv("DATABASE_URL")); url != "" {
+	if url := UsersURL(); url != "" {
 		return url, nil
 	}
 	shared.Lock()
