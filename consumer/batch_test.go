@@ -54,16 +54,34 @@ func TestBatchesAreBoundedAndInOrder(t *testing.T) {
 	}
 }
 
+type timeUpKey struct{}
+
+// untilTimeUp stands in for a deadline that only overrun reaches, however slow the machine is.
+func untilTimeUp(next message.HandlerFunc) message.HandlerFunc {
+	return func(msg *message.Message) ([]*message.Message, error) {
+		ctx, timeUp := context.WithCancel(msg.Context())
+		defer timeUp()
+		msg.SetContext(context.WithValue(ctx, timeUpKey{}, timeUp))
+		return next(msg)
+	}
+}
+
+func overrun(ctx context.Context, _ pgx.Tx) error {
+	ctx.Value(timeUpKey{}).(context.CancelFunc)()
+	<-ctx.Done()
+	return ctx.Err()
+}
+
 func TestFailingEventIsIsolatedFromItsBatch(t *testing.T) {
 	for name, misdeed := range map[string]func(context.Context, pgx.Tx) error{
 		"error":               boom,
 		"deferred constraint": heedless(`INSERT INTO once VALUES (1), (1)`),
-		"overrun":             func(ctx context.Context, _ pgx.Tx) error { <-ctx.Done(); return ctx.Err() },
+		"overrun":             overrun,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := setUp(t)
 			f.exec(`CREATE TABLE once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
-			f.deliverBacklog(consumer.Config{Timeout: 2 * time.Second}, each(failing("c2", new(atomic.Bool), misdeed)))
+			f.deliverBacklog(consumer.Config{}, each(failing("c2", new(atomic.Bool), misdeed)), untilTimeUp)
 			for _, id := range "abde" {
 				f.wantEffects(string(id), ids(string(id), 3)...)
 			}

@@ -5,6 +5,10 @@ import "time"
 // SetDBTimeout shortens the wait for a silent connection.
 func (c *Consumer) SetDBTimeout(d time.Duration) { c.direct.Patience = d }
 
+// SetTimeout changes Config.Timeout for later calls, so that a short one need not bound work that is to succeed.
+// Call it from the only running handler, or while there is none.
+func (c *Consumer) SetTimeout(d time.Duration) { c.config.Timeout = d }
+
 // SetChainFor lengthens chains, so that a loaded machine does not end them.
 func (c *Consumer) SetChainFor(d time.Duration) { c.direct.ChainFor = d }
 

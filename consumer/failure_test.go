@@ -1,6 +1,7 @@
 package consumer_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,10 +25,11 @@ var errBoom = errors.New("boom")
 // failing returns record, which also does misdeed for one event until healed.
 func failing(id string, healed *atomic.Bool, misdeed func(context.Context, pgx.Tx) error) consumer.Handler {
 	return func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
-		if err := record(ctx, tx, e); err != nil || e.ID != id || healed.Load() {
-			return err
+		if e.ID != id || healed.Load() {
+			return record(ctx, tx, e)
 		}
-		return misdeed(ctx, tx)
+		err := record(context.WithoutCancel(ctx), tx, e) // A slow machine must not get ahead of the misdeed.
+		return cmp.Or(misdeed(ctx, tx), err)
 	}
 }
 
@@ -64,12 +66,15 @@ func TestFailingHandlerHoldsOnlyItsAggregateAndIsRetried(t *testing.T) {
 			f := setUp(t)
 			f.exec(`CREATE TABLE once (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
 			var healed atomic.Bool
-			config := consumer.Config{RetryDelay: time.Hour}
+			c := f.consumerOn(f.Pool, patient, failing("a2", &healed, tc.misdeed))
+			in := f.feed(c)
+			in.deliver(event("a", 1))
 			if tc.says == "deadline" {
-				config.Timeout = 2 * time.Second
+				c.SetTimeout(time.Second)
 			}
-			in := f.feed(f.consumerOn(f.Pool, config, failing("a2", &healed, tc.misdeed)))
-			in.deliver(event("a", 1), event("a", 2), event("a", 3), event("b", 1))
+			in.deliver(event("a", 2))
+			c.SetTimeout(patient.Timeout)
+			in.deliver(event("a", 3), event("b", 1))
 			f.wantEffects("a", "a1")
 			f.wantEffects("b", "b1")
 			f.wantParked("a2 failed", "a3 gap")
@@ -92,13 +97,16 @@ func TestHandlerThatIgnoresItsDeadlineNeverCommits(t *testing.T) {
 	pool := f.pool(f.URL, func(c *pgxpool.Config) { c.MaxConns = 1 })
 	g, late := newGate(t), make(chan error, 1)
 	config := consumer.Config{Timeout: 2 * time.Second, RetryDelay: time.Hour}
-	in := f.feed(f.consumerOn(pool, config, failing("a1", new(atomic.Bool), func(_ context.Context, tx pgx.Tx) error {
+	c := f.consumerOn(pool, config, failing("a1", new(atomic.Bool), func(_ context.Context, tx pgx.Tx) error {
 		g.pass()
 		_, err := tx.Exec(ctx, `SELECT 1`)
 		late <- err
 		return nil
-	})))
-	in.deliver(event("a", 1), event("b", 1))
+	}))
+	in := f.feed(c)
+	in.deliver(event("a", 1))
+	c.SetTimeout(patient.Timeout)
+	in.deliver(event("b", 1))
 	f.wantEffects("b", "b1")
 	g.open()
 	if <-late == nil {

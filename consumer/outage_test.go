@@ -80,20 +80,25 @@ func TestSilentConnectionsAreLeftForNewOnes(t *testing.T) {
 		t.Run(when, func(t *testing.T) {
 			f := setUp(t)
 			pool, proxy, _ := f.proxied()
+			var c *consumer.Consumer
 			var silenced atomic.Bool
 			silence := func(now string) {
 				if now == when && !silenced.Swap(true) {
 					proxy.Silence()
+					c.SetTimeout(patient.Timeout)
 				}
 			}
 			config := consumer.Config{Timeout: 2 * time.Second, RetryDelay: time.Hour}
-			c := f.consumerOn(pool, config, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
+			c = f.consumerOn(pool, config, func(ctx context.Context, tx pgx.Tx, e outbox.Event) error {
 				silence("during the handler")
 				defer silence("before the commit")
 				return record(ctx, tx, e)
 			})
 			c.SetDBTimeout(2 * time.Second)
 			in := f.feed(c)
+			if when != "during the handler" {
+				c.SetTimeout(patient.Timeout) // The server still ends the old session by the first one.
+			}
 			silence("before the step")
 			// The old session keeps the cursor's lock until the server ends it.
 			in.deliver(event("a", 1), event("a", 2))

@@ -143,7 +143,12 @@ func TestWaitForAConnectionIsNotTheHandlersTime(t *testing.T) {
 	g := newGate(t)
 	config := patient
 	config.Concurrency = 1
-	c := f.consumerOn(f.Pool, config, g.holding("a1"))
+	var handled []string
+	c := f.consumerOn(f.Pool, config, func(_ context.Context, _ pgx.Tx, e outbox.Event) error { // With no query, it needs no time.
+		g.pass()
+		handled = append(handled, e.ID)
+		return nil
+	})
 	expired := make(chan struct{})
 	in := f.feed(c, func(next message.HandlerFunc) message.HandlerFunc {
 		limited := middleware.Timeout(2 * time.Second)(func(msg *message.Message) ([]*message.Message, error) {
@@ -163,5 +168,6 @@ func TestWaitForAConnectionIsNotTheHandlersTime(t *testing.T) {
 	<-expired
 	g.open()
 	awaitAcks(t, sent...)
-	f.wantFirstEffects("a", "b")
+	equal(t, "handled", []string{"a1", "b1"}, handled)
+	equal(t, "cursors moved", 2, f.count(`consumer_cursors WHERE next_version = 2`))
 }

@@ -116,7 +116,7 @@ func TestChangedDefinitionIsRefusedAtStartUpNamingTheStep(t *testing.T) {
 	}
 
 	tuned := step("a")
-	tuned.Timeout, tuned.Retry = time.Second, quickly
+	tuned.Timeout, tuned.Retry = time.Hour, quickly
 	client, _ = running(t, db, saga.Define("job.v1", tuned, waiting("wait"), step("b")))
 	ok(t, goAhead.Send(t.Context(), client, "1", ""))
 	await(t, client, "1", saga.Completed)

@@ -219,7 +219,7 @@ func TestSagaLockedByAFrozenReplicaIsTakenOver(t *testing.T) {
 	testharness.Receive(t, frozen)
 	func() {
 		defer close(thaw)
-		client, _ := running(t, db, d)
+		client, _ := running(t, db, saga.Define[job]("job", local{Name: "a", Do: writing("a")}))
 		await(t, client, "1", saga.Completed)
 	}()
 	stop()

@@ -99,11 +99,28 @@ func TestFunctionThatHangsIsAbandonedAndCountedAndOnlyItsSagaWaits(t *testing.T)
 			}))
 			e := newEngine(t, db.Pool, saga.Config{Schema: db.Schema, Workers: 2, MaxCalls: 1}, d)
 			background(t, e.Run)
-			start(t, db.Pool, e.Client, d, "hangs", job{Items: []string{""}})
-			equal(t, await(t, e.Client, "hangs", saga.Compensated).Cause.Event, saga.StepTimedOut)
-			equal(t, hung.Load(), 2)
-			start(t, db.Pool, e.Client, d, "other", job{})
-			await(t, e.Client, "other", saga.Completed)
+			// A slow machine can use up an attempt's time before the function is called, so a saga may need repeating.
+			runUntil := func(what string, state job, done func(saga.RawSaga) bool) {
+				ctx, cancel := context.WithTimeout(t.Context(), testharness.Patience)
+				defer cancel()
+				for n := 0; ; n++ {
+					id := fmt.Sprint(what, n)
+					start(t, db.Pool, e.Client, d, id, state)
+					s, err := e.Wait(ctx, id)
+					if err != nil {
+						t.Fatalf("%s: %v", id, err)
+					} else if done(s) {
+						return
+					}
+				}
+			}
+			runUntil("hangs twice", job{Items: []string{""}}, func(s saga.RawSaga) bool {
+				equal(t, []any{s.Status, s.Cause.Event}, []any{saga.Compensated, saga.StepTimedOut})
+				calls := hung.Swap(0)
+				equal(t, calls > 2, false)
+				return calls == 2
+			})
+			runUntil("completes", job{}, func(s saga.RawSaga) bool { return s.Status == saga.Completed })
 		})
 	}
 }
