@@ -84,12 +84,8 @@ func (d *demo) checkOut(ctx context.Context, order shop.Order) error {
 // placeOrders starts a checkout for each visit, and cancels some.
 func (d *demo) placeOrders(ctx context.Context) error {
 	customers, ctx := errgroup.WithContext(ctx)
-	open := maxOpen
-	if d.opts.chaos { // A warehouse that is slow to come back times out all that are open, so they must not be all there are.
-		open = min(open, d.opts.orders/4+1)
-	}
 	for i, v := range d.visits {
-		for retry.Sleep(ctx, orderEvery) && i-int(d.finished.Load()) >= open {
+		for retry.Sleep(ctx, orderEvery) && i-int(d.finished.Load()) >= maxOpen {
 			continue
 		}
 		customers.Go(func() error {

@@ -19,7 +19,7 @@ func Checkout(payments Payments) *saga.Definition[Order] {
 					Name:    "reserve",
 					Do:      saga.Call(Reserve, Line.request, nil),
 					Undo:    saga.Call(Release, Line.request, nil),
-					Timeout: 10 * time.Second,
+					Timeout: time.Minute, // It outlasts a restart of the warehouse.
 				},
 			}},
 			saga.Local[Order]{Name: "announce stock", Do: announce(StockReserved)},
