@@ -134,12 +134,12 @@ func TestKafkaThatNeverAnswersDoesNotKeepRelaysFromStopping(t *testing.T) {
 	mute := testharness.NewProxy(t, cluster.Brokers()[0])
 	mute.Hang()
 	var all sync.WaitGroup
-	for n := range 10 { // Side by side, since each stop waits for the broker for a while.
+	for n := range 25 { // Side by side, since each stop waits for the broker for a while.
 		all.Go(func() {
 			t.Run(fmt.Sprint(n), func(t *testing.T) {
 				f := fixtureOn(t, inordertest.NewDB(t))
 				f.appendMany("order", 10, 2)
-				for range 10 {
+				for range 4 {
 					f.startKafka([]string{mute.Addr()}, "orders")()
 				}
 				if !f.holds(`SELECT count(*) = 0 FROM cursors`) {

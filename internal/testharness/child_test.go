@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 		os.Exit(130)
 		_ = server.Close()
 	case "leak":
+		testharness.ReportLeaksAtOnce()
 		go func() { select {} }()
 	}
 	testharness.Main(m)

@@ -61,14 +61,16 @@ func SetFlag(name string, value int) {
 	}
 }
 
+// leakPatience is how long goroutines get to end. goleak waits half a second, but pgx may take 15 s to give up on a silent connection.
+var leakPatience = 16 * time.Second
+
 func findLeaks(ignore []goleak.Option) error {
 	http.DefaultClient.CloseIdleConnections() // left by downloading PostgreSQL
 	ignore = append(ignore,
 		// sarama's metrics library starts one ticker per process and has no way to stop it.
 		goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"),
 	)
-	// goleak waits half a second, but pgx may take 15 s to give up on a silent connection.
-	for deadline := time.Now().Add(16 * time.Second); ; {
+	for deadline := time.Now().Add(leakPatience); ; {
 		if err := goleak.Find(ignore...); err == nil || time.Now().After(deadline) {
 			return err
 		}
