@@ -170,13 +170,12 @@ func (t *transaction) findErased() []pg.Statement {
 // read returns the statements for what the locked cursors show to be needed. Usually there are none.
 func (t *transaction) read() (statements []pg.Statement) {
 	t.parked = make([]map[store.EventKey]cursor.Parking, len(t.cursors))
-	startMatters := t.owed != nil && !t.registration.StartAt.IsZero()
-	// An event may have been routed to its handler under an earlier start than the one that is remembered now.
-	isExcluded := func(d *delivery) bool { return t.startOf(t.registration).Excludes(&d.Event) }
+	start, reread := t.startOf(t.registration), false
 	for i, share := range t.shares {
 		c := &t.cursors[i]
-		startMatters = startMatters || c.Was.Next == 0 && share[0].Event.Version > 1 ||
-			!c.StartAt.IsZero() && !c.StartAt.Equal(t.registration.StartAt) || slices.ContainsFunc(share, isExcluded)
+		for j, d := range share {
+			reread = reread || start.NeedsRereading(cursor.Arrival{Event: &d.Event, Handled: t.owed == nil}, j == 0 && c.Was.Next == 0, c.StartAt)
+		}
 		// A cursor does not know of shelved events.
 		if c.HasParked = c.HasParked || slices.ContainsFunc(share, func(d *delivery) bool { return d.claimed }); !c.HasParked {
 			continue
@@ -188,7 +187,7 @@ func (t *transaction) read() (statements []pg.Statement) {
 		t.parked[i] = map[store.EventKey]cursor.Parking{}
 		statements = append(statements, store.FindParked(t.config.Name, c.Aggregate, versions, t.parked[i]))
 	}
-	if startMatters { // A reset may have changed it, or a restore may be why a cursor is missing.
+	if reread {
 		t.registration = new(store.Registration)
 		statements = append(statements, store.ReadRegistration(t.config.Name, t.registration))
 	}

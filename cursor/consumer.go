@@ -33,6 +33,15 @@ func (s Start) Excludes(event *outbox.Event) bool {
 	return !s.At.IsZero() && event.CreatedAt.Before(s.At)
 }
 
+// NeedsRereading reports whether a replica that remembers s must read the start again before it judges an event,
+// since a reset may have changed it. opens means that the aggregate has no cursor before this event. told is the
+// start that the cursor tells, if any.
+func (s Start) NeedsRereading(in Arrival, opens bool, told time.Time) bool {
+	mayBePassed := s.Excludes(in.Event) || !in.Handled && !s.At.IsZero()
+	beginsLate := opens && in.Event.Version > 1 // A restore, too, may be why the cursor is missing.
+	return mayBePassed || beginsLate || !told.IsZero() && !told.Equal(s.At)
+}
+
 // Parking is what the database holds of an event. The zero value is "not parked".
 type Parking struct {
 	Parked bool
@@ -124,12 +133,8 @@ func (a *Applied) turn(in Arrival, start Start) (due bool, _ Cause) {
 		if checkable && event.PreviousID != a.LastID && !abandoned {
 			return false, contradiction
 		}
-		// A republished copy may lack the previous id that showed the fork.
-		if in.Disputed && !in.Claimed && !checkable {
-			return false, contradiction
-		}
-		// Only its age speaks against it, and that is too little to throw away what is stored.
-		if abandoned && !checkable && in.Parked {
+		// What is stored outweighs an event's age, and a republished copy that lacks the previous id which showed the fork.
+		if !checkable && in.Parked && (abandoned || in.Disputed && !in.Claimed) {
 			return false, contradiction
 		}
 		return !abandoned || checkable && event.PreviousID == a.LastID, ""

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/testharness/model"
@@ -209,10 +210,17 @@ func (r *replica) transact(batch []delivery, failed bool) (done bool) {
 	first := batch[0]
 	stream := model.Index(first.event.Aggregate)
 	consumed, start := &r.consumed[stream], r.knownStart
-	startMatters := !first.handled && !start.At.IsZero() || slices.ContainsFunc(batch, func(d delivery) bool { return start.Excludes(d.event) }) ||
-		consumed.Next == 0 && first.event.Version > 1 ||
-		(consumed.Next == 0 || consumed.First > 1) && !r.start.At.IsZero() && r.start != start // Such a cursor tells the start.
-	if startMatters {
+	var (
+		told   time.Time
+		reread bool
+	)
+	if consumed.Next == 0 || consumed.First > 1 {
+		told = r.start.At
+	}
+	for i, d := range batch {
+		reread = reread || start.NeedsRereading(cursor.Arrival{Event: d.event, Handled: d.handled}, i == 0 && consumed.Next == 0, told)
+	}
+	if reread {
 		if start = r.start; r.registered != r.generation && slices.ContainsFunc(batch, func(d delivery) bool { return d.live }) {
 			r.report()
 			return true

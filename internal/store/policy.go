@@ -124,14 +124,15 @@ func (p Policy) rows() (settings, subjects, values []string) {
 // Events go out under what is stated, so a crash must not erase it.
 var lockPolicy = pg.Exec(`SELECT pg_advisory_xact_lock(hashtextextended('inorder policy', 0)), ` + pg.Durable)
 
+// A name is stated once, and so is each length of retention. The view makes the longest hold.
 const stateSettingsSQL = `
 	INSERT INTO inorder.policy_statements (setting, subject, value)
 	SELECT * FROM unnest($1::text[], $2::text[], $3::text[]) new(setting, subject, value)
 	WHERE NOT EXISTS (SELECT FROM inorder.policy_statements old WHERE (old.setting, old.subject) = (new.setting, new.subject)
-	                  AND CASE WHEN old.setting LIKE '%retention' THEN old.value::bigint >= new.value::bigint ELSE true END)`
+	                  AND (old.setting NOT LIKE '%retention' OR old.value = new.value))`
 
-// unlessShorter is a further condition of stateSettingsSQL. It leaves out a retention
-// that is shorter than the default in force, if that already keeps some of the given rows.
+// unlessShorter is a further condition of stateSettingsSQL. The default has no row, so any
+// statement would replace it. This leaves out a shorter one, if the default already keeps some of the given rows.
 func unlessShorter(name, rows string) string {
 	return ` AND CASE WHEN new.setting = '` + name + `' THEN (
 		SELECT wish < ` + name + ` AND EXISTS (SELECT FROM ` + rows + `)
