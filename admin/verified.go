@@ -29,6 +29,9 @@ const (
 	Repaired Verdict = "repaired"
 	// Accepted versions were [Swept], [Overtaken] or [Diverged], and have just been given up.
 	Accepted Verdict = "accepted"
+	// Uncompared versions were applied, and then swept before their successors were fetched or
+	// republished. If the producer was restored meanwhile, it may have had other events up to there.
+	Uncompared Verdict = "uncompared"
 	// Waiting versions are among the consumer's parked events, which the status shows.
 	Waiting Verdict = "parked"
 	// NeverAppended versions were seeded, Skipped ones were given up or erased at

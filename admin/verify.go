@@ -180,6 +180,9 @@ func (v *verifier) compare(ctx context.Context) error {
 		if takeC && c.Outbox != "" && c.Outbox != v.policy.Outbox {
 			v.shared[v.policy.Topics.Topic(c.Type)] = true
 		}
+		if takeP && takeC {
+			v.recordUncompared(p, c.Uncompared)
+		}
 		switch {
 		case takeP && takeC && v.settle(p, c), takeP && !takeC && v.settle(p, store.Consumed{First: 1}):
 		case takeP:

@@ -68,10 +68,27 @@ func (v *verifier) examine(ctx context.Context, suspects []store.Published) erro
 	return v.repair.flush(ctx)
 }
 
+// hasDiverged reports whether the consumer's last event is known to be none of the producer's.
+func (v *verifier) hasDiverged(p store.Published, c store.Consumed, h store.History) bool {
+	if h.ProbeID != "" {
+		return differ(c.LastID, h.ProbeID)
+	}
+	// A producer that has taken over from another has seeded that one's versions.
+	stranger := differ(c.Outbox, v.policy.Outbox) && p.LastSeeded < c.Next-1 && c.Next < p.Next
+	return stranger || c.Next == p.Next && differ(c.LastID, p.LastID) || c.Next > h.Next
+}
+
+// recordUncompared lists a version, unless it was seeded, and so had no event here to compare with.
+func (v *verifier) recordUncompared(p store.Published, version int64) {
+	if version > p.LastSeeded {
+		v.record(Uncompared, p.Aggregate, store.Between(version, version))
+	}
+}
+
 // judge gives each version that the consumer lacks its verdict.
 func (v *verifier) judge(ctx context.Context, p store.Published, c store.Consumed, h store.History) error {
 	record := func(verdict Verdict, versions store.Versions) { v.record(verdict, p.Aggregate, versions) }
-	if differ(c.LastID, h.ProbeID) || c.Next == p.Next && differ(c.LastID, p.LastID) || c.Next > h.Next && h.ProbeID == "" {
+	if v.hasDiverged(p, c, h) {
 		return v.acceptDiverged(ctx, p, c, h)
 	}
 	early := store.Between(1, v.lastEarly(p, h))
@@ -110,6 +127,9 @@ func (v *verifier) judge(ctx context.Context, p store.Published, c store.Consume
 	switch {
 	case v.Repair && fetches && (!doubted || d.lasting):
 		record(Repaired, missing)
+		if c.LastID != "" && h.ProbeID == "" && len(missing) > 0 && missing[0].From == c.Next {
+			v.recordUncompared(p, c.Next-1)
+		}
 		// What lies between goes too, or it would be a gap. It only moves the cursor.
 		v.repair.add(c, h, unparked)
 	case doubted:

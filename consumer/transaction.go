@@ -229,7 +229,8 @@ func (t *transaction) decide(i int) error {
 	if !asHoped || c.HasParked {
 		t.writes = append(t.writes, store.MoveCursor(t.config.Name, c, at, unpark, &share[0].woke))
 	}
-	if at.First != c.Was.First || at.Outbox != c.Was.Outbox || c.Was.Next == 0 && start.Excludes(&share[0].Event) {
+	if at.First != c.Was.First || at.Outbox != c.Was.Outbox || at.Uncompared != c.Was.Uncompared ||
+		c.Was.Next == 0 && start.Excludes(&share[0].Event) {
 		t.writes = append(t.writes, store.SetCursorOrigin(t.config.Name, c.Aggregate, at, start.At))
 	}
 	return nil

@@ -18,6 +18,9 @@ type Applied struct {
 	// Outbox wrote the versions from OutboxFrom on. It is empty if no record has said.
 	Outbox     string
 	OutboxFrom int64
+	// Uncompared is the last version whose successor came from an outbox with no previous id, as a
+	// copy does once its predecessor is swept. The producer may have had another event there.
+	Uncompared int64
 }
 
 // Start is where a consumer chose to begin. The zero value is version 1 of everything.
@@ -104,6 +107,9 @@ func (a *Applied) Take(in Arrival, start Start) (Judgement, Cause) {
 		return Park, CauseFailed
 	case in.Live && in.Attempts > 0 && !passes: // Here it could hold its partition again.
 		return Leave, ""
+	}
+	if in.Event.PreviousID == "" && in.Event.Outbox != "" && a.LastID != "" {
+		a.Uncompared = a.Next - 1
 	}
 	if a.Move(in.Event); passes {
 		return Pass, ""

@@ -118,3 +118,22 @@ func TestWhatAConsumerDoesWithEachEvent(t *testing.T) {
 		}
 	}
 }
+
+func TestACursorRemembersWhereAForkCouldNotShow(t *testing.T) {
+	for story, want := range map[string]int64{
+		"a1 from x, a2 from x":                    0,
+		"a1 from x, b2 after ? from x, b3 from x": 1,
+		"a1 from x, a2 from x, b3 after ? from y": 2,
+		"a1 from x, a2 after ? from x failed":     0,
+		"a1 from x, b3 after ? from x":            0,
+		"a1, a2 after ?":                          0,
+	} {
+		var at cursor.Applied
+		for line := range strings.SplitSeq(story, ", ") {
+			at.Take(arrive(line), cursor.Start{})
+		}
+		if at.Uncompared != want {
+			t.Errorf("after %s, version %d is uncompared, and not %d", story, at.Uncompared, want)
+		}
+	}
+}

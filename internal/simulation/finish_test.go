@@ -68,19 +68,23 @@ func (w *world) round() {
 		w.carry()
 	}
 	for _, c := range w.consumers {
-		// The partitions are with one replica by now, and others only claim.
-		c.replicas[0].report()
-		for partition := range w.partitions {
-			c.replicas[0].fetch(partition, len(w.logs[partition].records))
-		}
-		for _, r := range c.replicas {
-			r.report()
-			for r.claim(); len(r.queue) > 0; {
-				r.apply(r.takeBatch())
-			}
-		}
-		c.replicas[0].savePositions()
+		c.round()
 	}
+}
+
+func (c *consumer) round() {
+	// The partitions are with one replica by now, and others only claim.
+	c.replicas[0].report()
+	for partition := range c.partitions {
+		c.replicas[0].fetch(partition, len(c.logs[partition].records))
+	}
+	for _, r := range c.replicas {
+		r.report()
+		for r.claim(); len(r.queue) > 0; {
+			r.apply(r.takeBatch())
+		}
+	}
+	c.replicas[0].savePositions()
 }
 
 func (r *relay) round() {
@@ -200,7 +204,8 @@ func (c *consumer) tend(stream int) (done bool) {
 		switch e := &c.db.Events[i]; {
 		case e.Stream != stream || e.Skipped || c.isSettled(e.Event):
 		case e.Version < c.began[stream]: // Verify calls it overtaken, and nothing repairs that.
-		case c.mayBeHidden(e.Event):
+		case e.Version <= c.consumed[stream].Uncompared && c.forked&one(stream) != 0: // Verify calls it uncompared.
+		case c.isBridged(e.Event):
 		default:
 			c.Failf("promise 7: %v has had no effect at %v, and neither the status nor verify says so", name(e.Event), c)
 		}

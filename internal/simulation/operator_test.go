@@ -55,9 +55,7 @@ func (w *world) republish() {
 	for version := max(1, next-1-int64(w.Below(4))); version < next; version++ {
 		if e := w.published(stream, version); e != nil {
 			w.Saw("the operator republishes %v", name(e))
-			if w.add(e); e.PreviousID == "" {
-				w.afterSwept[stream] = max(w.afterSwept[stream], version)
-			}
+			w.add(e)
 		}
 	}
 }
@@ -102,11 +100,17 @@ func (c *consumer) tendParked(stream int) bool {
 		c.Saw("the operator has %v skip %v", c, name(first.Event))
 		c.skipped |= only(first.Event)
 	}
-	if consumed.SkipFirst(c.now); c.forked&one(stream) != 0 {
-		expected = 1 // The cursor goes on from there, whichever history brought it that far.
-	}
-	c.giveUp(stream, expected)
+	consumed.SkipFirst(c.now)
+	c.giveUpGap(stream, expected)
 	return true
+}
+
+// giveUpGap notes that an operator was shown an aggregate, and has moved its cursor on, whichever history brought it that far.
+func (c *consumer) giveUpGap(stream int, from int64) {
+	if c.forked&one(stream) != 0 {
+		from = 1
+	}
+	c.giveUp(stream, from)
 }
 
 func (c *consumer) isParked(stream int, version int64) bool {
@@ -123,7 +127,7 @@ func (c *consumer) diverged(stream int) (to cursor.Cursor, diverged bool) {
 		to.LastID = probe.ID
 	}
 	diverged = differ(at.LastID, to.LastID) || at.Next == theirs.Next() && differ(at.LastID, theirs.Cursor.LastID) ||
-		at.Next > theirs.Next() && to.LastID == ""
+		to.LastID == "" && (at.Next > theirs.Next() || at.Next > 1 && at.Next < theirs.Next() && differ(c.consumed[stream].Outbox, ours))
 	if theirs.Next() <= at.Next {
 		to = cursor.Cursor{Next: theirs.Next(), LastID: theirs.Cursor.LastID}
 	}
@@ -191,6 +195,6 @@ func (c *consumer) accept(stream int) bool {
 		return false
 	}
 	c.Saw("the operator accepts that %v lacks what is swept of %v", c, letter(stream))
-	c.giveUp(stream, expected)
+	c.giveUpGap(stream, expected)
 	return true
 }

@@ -37,8 +37,6 @@ type producer struct {
 	current set
 	// forked are the aggregates that have lost an event to a restore, or have one from another outbox.
 	forked set
-	// afterSwept is the last version that was republished with its predecessor swept. A restore may have brought that back.
-	afterSwept [model.Aggregates]int64
 	// Until they are mended, the broker refuses some events and has no partition for others, and handlers fail on some.
 	refused, unavailable, failing set
 }
@@ -190,12 +188,12 @@ func (w *world) restore() {
 // maintain is a relay's maintenance, which goes on with a shard that has been taken from it.
 func (w *world) maintain() {
 	shard := store.Shard(w.Below(len(w.db.Shards)))
-	switch job := w.Below(4); {
-	case job < 2 && w.db.Move(shard) > 0:
-		w.Saw("the published events of shard %d move to cold storage", shard)
-	case job == 2 && w.db.Sweep(shard) > 0:
-		w.Saw("the cold events of shard %d are swept", shard)
-	case job == 3:
+	switch w.Below(4) {
+	case 0, 1:
+		w.moveToCold(shard)
+	case 2:
+		w.sweep(shard)
+	default:
 		w.reconcile(shard)
 	}
 	w.unchecked = true

@@ -144,8 +144,7 @@ func (c *consumer) checkEffect(d *model.Delivery) {
 func (c *consumer) isSettled(e *outbox.Event) bool {
 	stream := model.Index(e.Aggregate)
 	return (c.applied | c.passed | c.skipped).has(e) || c.givenUp[stream]&one(e.Version) != 0 ||
-		e.Type == outbox.Skipped || c.start.Excludes(e) || c.start.FirstSeen && e.Version < c.began[stream] ||
-		c.forked&one(stream) != 0 && e.Version < c.consumed[stream].OutboxFrom // With no previous id, it passed for a producer that has moved.
+		e.Type == outbox.Skipped || c.start.Excludes(e) || c.start.FirstSeen && e.Version < c.began[stream]
 }
 
 // checkAccountedFor checks that an event which will not come again has taken effect, or shows in the status.
@@ -155,21 +154,26 @@ func (c *consumer) checkAccountedFor(e *outbox.Event, lost set) {
 	case c.isSettled(e), lost.has(e):
 	case slices.ContainsFunc(c.consumed[stream].Parked, func(p model.Parked) bool { return p.ID == e.ID }):
 	case !c.current.has(e): // Only verify sees what a restored producer has lost.
-	case c.mayBeHidden(e):
-	case c.forked&one(stream) != 0 && !e.CreatedAt.After(c.consumed[stream].AbandonedAt): // Verify must still find it, in the end.
+	case c.mayPassForOld(e): // Verify must still find it, in the end.
 	default:
 		c.Failf("promise 7: %v is done with %v, which has had no effect and is not parked", c, name(e))
 	}
 }
 
-// mayBeHidden reports whether nothing need show that another history had an event's version: the clock was set back,
-// or the event is swept, or a later version was numbered ahead of it and so belongs to both histories.
-func (w *world) mayBeHidden(e *outbox.Event) bool {
+// mayPassForOld reports whether an event of a fork may be taken for a duplicate. It must be no newer than all that has been applied.
+func (c *consumer) mayPassForOld(e *outbox.Event) bool {
 	stream := model.Index(e.Aggregate)
-	return w.forked&one(stream) != 0 && (w.skew > 0 || w.db.Retained(stream, e.Version) == nil || e.Version < w.afterSwept[stream] ||
-		slices.ContainsFunc(w.db.Events, func(later model.Event) bool {
-			return later.Stream == stream && later.Version > e.Version && later.ID < e.ID
-		}))
+	at := &c.consumed[stream]
+	return c.forked&one(stream) != 0 && !e.CreatedAt.After(at.LatestAt) &&
+		(c.skew > 0 || !e.CreatedAt.After(at.AbandonedAt) || e.Version <= at.Uncompared || c.isBridged(e))
+}
+
+// isBridged reports whether the consumer has taken a later version that was committed ahead of an event of a
+// fork. That version belongs to both histories, so no id after it tells them apart.
+func (c *consumer) isBridged(e *outbox.Event) bool {
+	return c.forked&one(model.Index(e.Aggregate)) != 0 && slices.ContainsFunc(c.events, func(later *outbox.Event) bool {
+		return later.Aggregate == e.Aggregate && later.Version > e.Version && later.ID < e.ID && (c.current & (c.applied | c.passed | c.skipped)).has(later)
+	})
 }
 
 func (c *consumer) checkPositions() {

@@ -44,7 +44,7 @@ func lockCursorsSQL(rows, start, then string) string {
 		SET was_version = c.next_version, was_last_id = c.last_id, was_latest_at = c.latest_at,
 			next_version = excluded.next_version, last_id = excluded.last_id, latest_at = greatest(c.latest_at, excluded.latest_at),
 			outbox = coalesce(nullif(c.outbox, ''), excluded.outbox)
-		RETURNING was_version, was_last_id, was_latest_at, abandoned_at, first_version, outbox, outbox_from, waiting,
+		RETURNING was_version, was_last_id, was_latest_at, abandoned_at, first_version, outbox, outbox_from, uncompared, waiting,
 			CASE WHEN was_version = 0 THEN %s ELSE start_at END, %s`,
 		rows, cursorWait.Milliseconds(), start, then)
 }
@@ -67,7 +67,8 @@ func LockCursors(schema pg.Schema, consumer string, cursors []ConsumerCursor) []
 		c := &cursors[row%len(cursors)] // Rows come as they are written. The statement may be run again.
 		row++
 		return rows.Scan(&c.Was.Next, &c.Was.LastID, (*zeronull.Timestamptz)(&c.Was.LatestAt), (*zeronull.Timestamptz)(&c.Was.AbandonedAt),
-			&c.Was.First, &c.Was.Outbox, &c.Was.OutboxFrom, &c.HasParked, (*zeronull.Timestamptz)(&c.StartAt), nil)
+			&c.Was.First, &c.Was.Outbox, &c.Was.OutboxFrom, (*zeronull.Int8)(&c.Was.Uncompared),
+			&c.HasParked, (*zeronull.Timestamptz)(&c.StartAt), nil)
 	}
 	if c := &cursors[0]; len(cursors) == 1 {
 		return []pg.Statement{pg.Exec(lockOneCursorSQL, consumer, consumerLock(schema, consumer),
@@ -95,12 +96,13 @@ func MoveCursor(consumer string, c *ConsumerCursor, to cursor.Applied, unpark []
 		ClaimLease.Milliseconds()).Into(woke)
 }
 
-// SetCursorOrigin stores a locked cursor's first version and outbox, and the consumer's start. It is an upsert so that it has no plan.
+// SetCursorOrigin stores a locked cursor's first version, outbox and uncompared version, and the consumer's start.
+// It is an upsert so that it has no plan.
 func SetCursorOrigin(consumer string, a outbox.Aggregate, to cursor.Applied, start time.Time) pg.Statement {
 	return pg.Exec(`
 		INSERT INTO inorder.consumer_cursors (consumer, aggregate_type, aggregate_id, next_version, last_id, latest_at)
 		VALUES ($1::text, $2::text, $3::text, 1, '', now())
 		ON CONFLICT (aggregate_id, aggregate_type, consumer) DO UPDATE
-		SET first_version = $4::bigint, outbox = $5::text, outbox_from = $6::bigint, start_at = $7::timestamptz`,
-		consumer, a.Type, a.ID, to.First, to.Outbox, to.OutboxFrom, zeronull.Timestamptz(start))
+		SET first_version = $4::bigint, outbox = $5::text, outbox_from = $6::bigint, start_at = $7::timestamptz, uncompared = nullif($8::bigint, 0)`,
+		consumer, a.Type, a.ID, to.First, to.Outbox, to.OutboxFrom, zeronull.Timestamptz(start), to.Uncompared)
 }

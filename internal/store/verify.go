@@ -62,12 +62,14 @@ type Published struct {
 	Next       int64
 	LastID     string
 	AdvancedAt time.Time
+	// LastSeeded is the last version that seeding passed, or 0.
+	LastSeeded int64
 }
 
 // Published streams the cursors of the given types into p, in the order of their aggregates.
 func (f *Frozen) Published(ctx context.Context, types []string, p *Published) (next func() (bool, error)) {
-	return f.stream(ctx, `SELECT aggregate_type, aggregate_id, next_version, last_id, advanced_at FROM inorder.cursors
-		WHERE aggregate_type = ANY ($1::text[])`, []any{types}, &p.Type, &p.ID, &p.Next, &p.LastID, &p.AdvancedAt)
+	return f.stream(ctx, `SELECT aggregate_type, aggregate_id, next_version, last_id, advanced_at, coalesce(upper(seeded) - 1, 0) FROM inorder.cursors
+		WHERE aggregate_type = ANY ($1::text[])`, []any{types}, &p.Type, &p.ID, &p.Next, &p.LastID, &p.AdvancedAt, &p.LastSeeded)
 }
 
 // Consumed is a consumer's cursor. Next is 0 if it has none.
@@ -75,14 +77,17 @@ type Consumed struct {
 	outbox.Aggregate
 	Next, First    int64
 	LastID, Outbox string
+	// Uncompared is as in a cursor.Applied. Only [Frozen.Consumed] sets it.
+	Uncompared int64
 	// Parked is the versions from Next on that wait their turn. Only [ReadConsumed] sets it.
 	Parked Versions
 }
 
 // Consumed streams a consumer's cursors of the given types into c, in the order of their aggregates.
 func (f *Frozen) Consumed(ctx context.Context, consumer string, types []string, c *Consumed) (next func() (bool, error)) {
-	return f.stream(ctx, `SELECT aggregate_type, aggregate_id, next_version, first_version, last_id, outbox FROM inorder.consumer_cursors
-		WHERE consumer = $1::text AND aggregate_type = ANY ($2::text[])`, []any{consumer, types}, &c.Type, &c.ID, &c.Next, &c.First, &c.LastID, &c.Outbox)
+	return f.stream(ctx, `SELECT aggregate_type, aggregate_id, next_version, first_version, last_id, outbox, coalesce(uncompared, 0)
+		FROM inorder.consumer_cursors WHERE consumer = $1::text AND aggregate_type = ANY ($2::text[])`,
+		[]any{consumer, types}, &c.Type, &c.ID, &c.Next, &c.First, &c.LastID, &c.Outbox, &c.Uncompared)
 }
 
 // ReadConsumed fills in the cursors of the aggregates, with what is parked at the same instant.

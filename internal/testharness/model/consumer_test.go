@@ -43,7 +43,7 @@ func TestAConsumerDoesAsItsModelDoes(t *testing.T) {
 	c := &consumers{twin: newTwin(t)}
 	c.operator = consumer.Operator{Pool: c.db.Pool, Schema: c.db.Schema.Name()}
 	c.sequences(40, 30, c.begin, c.compare, c.apply, c.apply, c.apply, c.apply, c.apply, c.storeUnjudged, c.claim, c.skip, c.resolve, c.accept)
-	c.wantSeen("shelved", "claimed", "run", "resolved", "accepted", "not accepted", "skipped")
+	c.wantSeen("shelved", "claimed", "run", "resolved", "accepted", "not accepted", "skipped", "uncompared")
 	for _, cause := range cursor.Causes() {
 		c.wantSeen(string(cause))
 	}
@@ -86,6 +86,7 @@ func (c *consumers) begin() {
 				e = c.events[len(c.events)-1]
 			case history == "c":
 				e.Outbox = "theirs"
+			case version > 0 && c.IntN(6) == 0: // Its predecessor is swept.
 			case version == 2:
 				e.PreviousID = "a2"
 			case version > 0:
@@ -228,15 +229,17 @@ func (c *consumers) compare() {
 		waiting          bool
 		parked, modelled []string
 	)
-	c.run(pg.Exec(`SELECT next_version, last_id, first_version, latest_at, abandoned_at, outbox, outbox_from, waiting
+	c.run(pg.Exec(`SELECT next_version, last_id, first_version, latest_at, abandoned_at, outbox, outbox_from, coalesce(uncompared, 0), waiting
 		FROM consumer_cursors WHERE consumer = $1`, c.name).
-		Into(&at.Next, &at.LastID, &at.First, &at.LatestAt, (*zeronull.Timestamptz)(&at.AbandonedAt), &at.Outbox, &at.OutboxFrom, &waiting),
+		Into(&at.Next, &at.LastID, &at.First, &at.LatestAt, (*zeronull.Timestamptz)(&at.AbandonedAt), &at.Outbox, &at.OutboxFrom,
+			&at.Uncompared, &waiting),
 		pg.Exec(`SELECT ARRAY(SELECT concat_ws(' ', id, cause, attempts, adopted::text, shelved::text, (next_try IS NULL)::text)
 			FROM parked WHERE consumer = $1 ORDER BY version, id)`, c.name).Into(&parked))
 	for _, p := range c.model.Parked {
 		c.seen[string(p.Cause)] = true
 		modelled = append(modelled, fmt.Sprintf("%s %s %d %t %t %t", p.ID, p.Cause, p.Attempts, p.Adopted, p.Shelved, p.NextTry == model.Never))
 	}
+	c.seen["uncompared"] = c.seen["uncompared"] || at.Uncompared > 0
 	c.same("the cursor", at, c.model.Applied)
 	c.same("whether it has parked events", waiting, c.model.Waiting)
 	c.same("the parked events", parked, modelled)

@@ -26,6 +26,8 @@ type Simulation[W any] struct {
 	Check, Finish func(W)
 	// Expected are the lines that must occur, besides those that the source gives to [Run.Saw] as literals.
 	Expected []string
+	// Partial means that it has only some of the source's lines, and another simulation has them all.
+	Partial bool
 }
 
 // Move is something that may happen in a step. Where it cannot, it does nothing.

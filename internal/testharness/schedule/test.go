@@ -35,7 +35,7 @@ func (s *Simulation[W]) Test(t *testing.T) {
 		first, last = parseSeeds(t)
 	case underRace():
 		last = seedsUnderRace - 1
-	default:
+	case !s.Partial:
 		r.counts = map[string]int{}
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // The heap is tiny, so the default collects all the time.

@@ -1,0 +1,54 @@
+package admin_test
+
+import (
+	"testing"
+
+	"github.com/inorder/inorder/consumer"
+)
+
+// forkAndSweep leaves a consumer with version 1 of each aggregate. The producer is then restored to before
+// that, publishes versions 1 and 2 of another history, which the consumer misses, and sweeps the first.
+func (f *fixture) forkAndSweep(ids ...string) *billing {
+	b := f.billing(consumer.FromVersionOne)
+	for _, id := range ids {
+		f.append(id, 1)
+	}
+	f.publish()
+	for _, id := range ids {
+		b.deliver(id, 1)
+	}
+	f.exec(`DELETE FROM events; DELETE FROM cursors`)
+	f.broker.sent = nil
+	for _, id := range ids {
+		f.append(id, 1, 2)
+	}
+	f.publish()
+	f.exec(`DELETE FROM events WHERE version = 1`)
+	return b
+}
+
+func TestVerifyNamesASweptVersionThatACopyHasCrossed(t *testing.T) {
+	f := setUp(t)
+	b := f.forkAndSweep("a", "b")
+	republished := *f.broker.of("b")[1].Event
+	republished.PreviousID = ""
+	equal(f, "the error for the republished copy", nil, b.consumer.Apply(t.Context(), republished))
+
+	b.verify(true, "repaired a 2-2", "uncompared a 1-1", "uncompared b 1-1")
+	b.awaitEffects("a1 a2 b1 b2")
+	f.append("a", 3)
+	f.publish()
+	b.deliver("a", 3)
+	b.verify(false, "uncompared a 1-1", "uncompared b 1-1")
+}
+
+func TestRepairCrossesFromAnotherOutboxOnlyWhereThisOneWasSeeded(t *testing.T) {
+	f := setUp(t)
+	b := f.forkAndSweep("a", "b", "c")
+	b.exec(`UPDATE consumer_cursors SET outbox = 'another' WHERE aggregate_id <> 'c'`)
+	f.exec(`UPDATE cursors SET seeded = '[1,2)' WHERE aggregate_id = 'b'`)
+
+	b.verify(true, "diverged a 1-1", "repaired b 2-2", "repaired c 2-2", "uncompared c 1-1")
+	b.awaitEffects("a1 b1 b2 c1 c2")
+	b.verify(false, "diverged a 1-1", "uncompared c 1-1")
+}
