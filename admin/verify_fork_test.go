@@ -52,3 +52,18 @@ func TestRepairCrossesFromAnotherOutboxOnlyWhereThisOneWasSeeded(t *testing.T) {
 	b.awaitEffects("a1 b1 b2 c1 c2")
 	b.verify(false, "diverged a 1-1", "uncompared c 1-1")
 }
+
+func TestRepairDoesNotJoinAParkedEventOfALostHistoryToTheNewOne(t *testing.T) {
+	f := setUp(t)
+	b := f.billing(consumer.FromVersionOne)
+	f.append("a", 1, 2)
+	f.publish()
+	b.deliver("a", 2)
+	f.exec(`UPDATE cursors SET next_version = 2, last_id = (SELECT id FROM events WHERE version = 1); DELETE FROM events WHERE version = 2`)
+	f.append("a", 2, 3)
+	f.publish()
+
+	b.verify(true, "repaired a 1-1", "parked a 2-2", "repaired a 3-3")
+	b.awaitEffects("a1 a2")
+	b.verify(false, "diverged a 2-2")
+}

@@ -15,6 +15,8 @@ type repair struct {
 	// runs are to be fetched, and firsts are the cursors to be made for them.
 	runs   []store.Run
 	firsts []pg.Statement
+	// onlyForID has the versions that are read so that the next has its previous id.
+	onlyForID map[store.Versioned]bool
 	// auditID is 0 until something has been fetched.
 	auditID int64
 }
@@ -28,7 +30,7 @@ func (v *verifier) openRepair(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the producer: %w", err)
 	}
-	v.repair = &repair{verifier: v, outbox: db}
+	v.repair = &repair{verifier: v, outbox: db, onlyForID: map[store.Versioned]bool{}}
 	return nil
 }
 
@@ -57,9 +59,10 @@ func (r *repair) add(c store.Consumed, h store.History, versions store.Versions)
 		r.firsts = append(r.firsts, store.BeginAt(r.Consumer, store.Versioned{Aggregate: c.Aggregate, Version: versions[0].From}))
 	}
 	for _, in := range versions.Take(h.Retained) {
-		run := store.Run{Aggregate: c.Aggregate, From: in.From, Through: in.Through}
-		if in.From == h.Probe+1 {
-			run.PreviousID = h.ProbeID
+		run := store.Run{Aggregate: c.Aggregate, From: in.From, Through: in.Through, PreviousID: h.ProbeID}
+		if in.From != h.Probe+1 { // What is parked before it may be of another history.
+			run.From, run.PreviousID = in.From-1, ""
+			r.onlyForID[store.Versioned{Aggregate: c.Aggregate, Version: run.From}] = true
 		}
 		r.runs = append(r.runs, run)
 	}
@@ -76,6 +79,9 @@ func (r *repair) flush(ctx context.Context) error {
 			statements = append(statements, store.AuditAhead(r.consumer.entry("repair consumer", r.Consumer, "from outbox "+r.policy.Outbox, ""), &r.auditID))
 		}
 		for _, row := range rows {
+			if r.onlyForID[store.Versioned{Aggregate: row.Aggregate, Version: row.Version}] {
+				continue
+			}
 			event := row.Outgoing()
 			event.Outbox = r.policy.Outbox
 			statements = append(statements, store.HandOver(r.Consumer, event))
@@ -84,6 +90,7 @@ func (r *repair) flush(ctx context.Context) error {
 		return r.change(ctx, func(tx store.Tx) error { return tx.Run(ctx, statements...) })
 	})
 	r.runs = r.runs[:0]
+	clear(r.onlyForID)
 	return err
 }
 
