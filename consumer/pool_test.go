@@ -149,10 +149,10 @@ func TestWaitForAConnectionIsNotTheHandlersTime(t *testing.T) {
 		handled = append(handled, e.ID)
 		return nil
 	})
-	expired := make(chan struct{})
+	expired := newGate(t)
 	in := f.feed(c, func(next message.HandlerFunc) message.HandlerFunc {
 		limited := middleware.Timeout(2 * time.Second)(func(msg *message.Message) ([]*message.Message, error) {
-			context.AfterFunc(msg.Context(), func() { close(expired) })
+			context.AfterFunc(msg.Context(), expired.arrive)
 			return next(msg)
 		})
 		return func(msg *message.Message) ([]*message.Message, error) {
@@ -165,7 +165,7 @@ func TestWaitForAConnectionIsNotTheHandlersTime(t *testing.T) {
 	sent := in.send(event("a", 1))
 	testharness.Receive(t, g.reached)
 	sent = append(sent, in.send(event("b", 1))...)
-	<-expired
+	testharness.Receive(t, expired.reached)
 	g.open()
 	awaitAcks(t, sent...)
 	equal(t, "handled", []string{"a1", "b1"}, handled)

@@ -58,7 +58,7 @@ func (s *scenario) run(t *testing.T) {
 	s.consume()
 	s.runSagas()
 
-	s.await("the sweep", func() bool { return s.count(`events`) == 0 })
+	s.await("the sweep", func() bool { return s.count(`retained_events`) == 0 })
 	s.await("a reconciliation", func() bool {
 		return s.count(`shards WHERE reconciled_at > (SELECT min(started_at) FROM inorder.relays)`) > 0
 	})

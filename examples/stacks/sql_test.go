@@ -2,9 +2,8 @@ package stacks_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
-
-	"github.com/inorder/inorder/internal/testharness"
 )
 
 func TestAppendingFromATrigger(t *testing.T) {
@@ -32,7 +31,8 @@ func TestAppendingFromPsql(t *testing.T) {
 	t.Parallel()
 	db, payload := newShop(t), `{"note": "it's é \u0000 \\x41"}`
 	script := "SET client_encoding = utf8; SET search_path = " + db.AppSchema + ";\n" + documented(t, db.Schema, ":'payload'")
-	version := output(t, script, "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-v", "id=order-1", "-v", "payload="+payload, testharness.PostgresURL(t))
+	url, _, _ := strings.Cut(db.URL, "search_path=") // psql knows no such parameter.
+	version := output(t, script, "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-v", "id=order-1", "-v", "payload="+payload, url)
 	equal(t, "psql's output", version, "1\n")
 
 	var got []string
