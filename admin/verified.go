@@ -59,7 +59,7 @@ type Verified struct {
 	// Aggregates counts those that were compared, and Types are their types.
 	Aggregates int64    `json:"aggregates"`
 	Types      []string `json:"types"`
-	// Versions counts those that the consumer has not applied, by verdict.
+	// Versions counts those that the consumer has not applied, or may not have, by verdict.
 	Versions map[Verdict]int64 `json:"versions"`
 	// Differences lists the first few of each verdict.
 	Differences []Difference `json:"differences"`
@@ -104,6 +104,8 @@ func (v *verifier) conclude() {
 		Advice{Words: "the producer was restored, or another writes the same aggregates: correct what those events did"},
 		Advice{Words: "after a restore, run this again with --accept, to go on from the producer's history"},
 		v.consumer.run("that leaves alone an aggregate with a fork to resolve, or one that follows another producer; see", "parked", "list", "--consumer="+name))
+	explain(Uncompared, "version", "that consumer "+name+" applied could not be compared with the producer's: the outbox had swept them",
+		Advice{Words: "this matters only if the producer was restored meanwhile: then check these aggregates' data against its tables"})
 	var reasons []Advice
 	for _, topic := range slices.Sorted(maps.Keys(v.doubts)) {
 		reasons = append(reasons, Advice{Words: fmt.Sprintf("topic %s: %s", topic, v.doubts[topic].why)})

@@ -3,6 +3,7 @@ package admin_test
 import (
 	"testing"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
 )
 
@@ -39,7 +40,8 @@ func TestVerifyNamesASweptVersionThatACopyHasCrossed(t *testing.T) {
 	f.append("a", 3)
 	f.publish()
 	b.deliver("a", 3)
-	b.verify(false, "uncompared a 1-1", "uncompared b 1-1")
+	v := b.verify(false, "uncompared a 1-1", "uncompared b 1-1")
+	equal(f, "whole, with a word on what to check", true, v.Whole && len(v.Findings) == 1 && v.Findings[0].Code == string(admin.Uncompared))
 }
 
 func TestRepairCrossesFromAnotherOutboxOnlyWhereThisOneWasSeeded(t *testing.T) {
