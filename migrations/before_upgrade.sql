@@ -43,5 +43,6 @@ BEGIN
     END LOOP;
     RAISE lock_not_available USING MESSAGE = format(
         '%s stayed in use, by the processes %s; end their transactions, and migrate again',
-        busy, ARRAY(SELECT DISTINCT pid FROM pg_locks WHERE relation = busy AND granted));
+        busy, ARRAY(SELECT DISTINCT pid FROM pg_locks WHERE relation = busy AND granted
+                    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())));
 END $$;

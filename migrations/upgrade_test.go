@@ -115,6 +115,40 @@ func TestAnUpgradeFailsNoWriterWhicheverTableItTakesFirst(t *testing.T) {
 	}
 }
 
+func TestAnUpgradeThatGivesUpNamesOnlyItsOwnDatabasesProcesses(t *testing.T) {
+	t.Parallel()
+	db := inordertest.NewDB(t)
+	create := func(name, template string) *pgxpool.Pool {
+		exec(t, db.Pool, `CREATE DATABASE `+name+` TEMPLATE `+template)
+		config := db.Pool.Config()
+		config.ConnConfig.Database = name
+		pool, err := pgxpool.NewWithConfig(t.Context(), config)
+		must(t, err)
+		t.Cleanup(func() {
+			pool.Close()
+			_, err := db.Pool.Exec(context.Background(), `DROP DATABASE `+name+` WITH (FORCE)`)
+			must(t, err)
+		})
+		return pool
+	}
+	ours := create(db.Schema+"_ours", "template0")
+	exec(t, ours, `CREATE SCHEMA inorder;`+releasedSQL(t))
+	ours.Reset()
+	theirs := create(db.Schema+"_theirs", db.Schema+"_ours") // A copy's tables have the same oids.
+	writer := begin(t, ours)
+	for _, tx := range []pgx.Tx{writer, begin(t, theirs)} {
+		_, err := tx.Exec(t.Context(), appends)
+		must(t, err)
+	}
+
+	script, err := migrations.SQL("inorder", 4)
+	must(t, err)
+	_, err = ours.Exec(t.Context(), strings.Replace(script, "attempt IN 1 .. 50", "attempt IN 1 .. 1", 1))
+	if want := fmt.Sprintf("by the processes {%d};", writer.Conn().PgConn().PID()); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
+}
+
 func TestAnUpgradeLeavesAUsersTablesInItsSchemaAlone(t *testing.T) {
 	t.Parallel()
 	db := inordertest.NewDB(t)
