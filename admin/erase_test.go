@@ -347,7 +347,8 @@ func TestAnErasureBesideAConsumerLeavesItNothingToStore(t *testing.T) {
 		}
 	})
 	testharness.Eventually(t, "the erasure to wait", func() bool {
-		return f.holds(`EXISTS (SELECT FROM pg_locks WHERE NOT granted AND classid::integer = erasure_lock())`)
+		return f.holds(`EXISTS (SELECT FROM pg_locks WHERE NOT granted AND classid::integer = erasure_lock()
+			AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`)
 	})
 	equal(f, "commit", nil, parking.Commit(t.Context()))
 	erasing.Wait()

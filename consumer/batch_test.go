@@ -44,8 +44,11 @@ func TestBatchesAreBoundedAndInOrder(t *testing.T) {
 	f := setUp(t)
 	f.forbidParking()
 	var largest int
-	f.deliverBacklog(consumer.Config{MaxBatch: 7}, func(ctx context.Context, tx pgx.Tx, events []outbox.Event) error {
+	f.deliverBacklog(consumer.Config{MaxBatch: 7, Timeout: time.Minute}, func(ctx context.Context, tx pgx.Tx, events []outbox.Event) error {
 		largest = max(largest, len(events))
+		if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > time.Minute {
+			t.Errorf("a batch's deadline is %v, which is not within the Timeout", deadline)
+		}
 		return each(record)(ctx, tx, events)
 	})
 	equal(t, "largest batch", 7, largest)
