@@ -91,12 +91,12 @@ func (s *Service) partsContext(ctx context.Context) context.Context {
 	return eventtx.WithOutbox(ctx, s.config.outbox(), s.wakeRelays)
 }
 
-// Consumer adds a consumer, to register handlers on. It reads the topics of the
-// aggregate types that they take, in the group "<service>.<name>".
+// Consumer adds a consumer, to register all its handlers on: a name can be added only once.
+// It reads the topics of the aggregate types that they take, in the group "<service>.<name>".
 func (s *Service) Consumer(name string) *consumer.Consumer {
 	defer s.wiring()()
 	if s.names[name] {
-		return s.standIn(fmt.Errorf("consumer %q is added twice", name))
+		return s.standIn(fmt.Errorf("consumer %q is added twice; call Consumer once, and register all its handlers on the result", name))
 	}
 	s.names[name] = true
 	return s.consumer(name)
@@ -107,7 +107,7 @@ func (s *Service) Consumer(name string) *consumer.Consumer {
 func (s *Service) Participant(name string) *saga.Participant {
 	defer s.wiring()()
 	if s.participants[name] != nil {
-		return s.standInParticipant(name, fmt.Errorf("participant %q is added twice", name))
+		return s.standInParticipant(name, fmt.Errorf("participant %q is added twice; call Participant once, and register all its functions on the result", name))
 	}
 	p, err := saga.NewParticipant(s.consumer(s.config.consumerOfCommands(name)),
 		saga.ParticipantConfig{Name: name, Schema: s.config.Schema, MaxEventBytes: s.config.MaxEventBytes, Logger: s.config.Logger})
