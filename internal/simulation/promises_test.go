@@ -165,7 +165,14 @@ func (c *consumer) mayPassForOld(e *outbox.Event) bool {
 	stream := model.Index(e.Aggregate)
 	at := &c.consumed[stream]
 	return c.forked&one(stream) != 0 && !e.CreatedAt.After(at.LatestAt) &&
-		(c.skew > 0 || !e.CreatedAt.After(at.AbandonedAt) || e.Version <= at.Uncompared || c.isBridged(e))
+		(c.skew > 0 || !e.CreatedAt.After(at.AbandonedAt) || e.Version <= at.Uncompared || c.isBridged(e) || c.wasCommittedAhead(e))
+}
+
+// wasCommittedAhead reports whether an event is older than an earlier version that the consumer has taken.
+func (c *consumer) wasCommittedAhead(e *outbox.Event) bool {
+	return slices.ContainsFunc(c.events, func(earlier *outbox.Event) bool {
+		return earlier.Aggregate == e.Aggregate && earlier.Version < e.Version && earlier.ID > e.ID && (c.current & (c.applied | c.passed)).has(earlier)
+	})
 }
 
 // isBridged reports whether the consumer has taken a later version that was committed ahead of an event of a
