@@ -102,7 +102,7 @@ func (v *verifier) conclude() {
 		Advice{Words: "they cannot be applied in order: reset it, or correct its data"}, accept)
 	explain(Diverged, "aggregate", "at consumer "+name+" ended with an event that this producer does not have",
 		Advice{Words: "the producer was restored, or another writes the same aggregates: correct what those events did"},
-		Advice{Words: "after a restore, run this again with --accept, to go on from the producer's history"},
+		Advice{Words: "after a restore, run this again with --accept, to go on from the producer's history, without its events up to these versions"},
 		v.consumer.run("that leaves alone an aggregate with a fork to resolve, or one that follows another producer; see", "parked", "list", "--consumer="+name))
 	explain(Uncompared, "version", "that consumer "+name+" applied could not be compared with the producer's: the outbox had swept them",
 		Advice{Words: "this matters only if the producer was restored meanwhile: then check these aggregates' data against its tables"})

@@ -39,17 +39,23 @@ func (v *verifier) accept(ctx context.Context, verdict Verdict, versions store.V
 	return nil
 }
 
+// withhold is [verifier.accept] without consent.
+func (v *verifier) withhold(_ context.Context, verdict Verdict, versions store.Versions, c *store.Consumed, _ store.Consumed) error {
+	v.record(verdict, c.Aggregate, versions)
+	return nil
+}
+
 // acceptDiverged has the consumer go on from the producer's history, after the last version that both have.
-func (v *verifier) acceptDiverged(ctx context.Context, p store.Published, c store.Consumed, h store.History) error {
-	to := c
+func (v *verifier) acceptDiverged(ctx context.Context, p store.Published, c *store.Consumed, h store.History) error {
+	to := *c
 	if to.LastID = h.ProbeID; p.Next <= c.Next {
 		to.Next, to.LastID, to.First = p.Next, p.LastID, min(c.First, p.Next)
 	}
-	return v.accept(ctx, Diverged, store.Between(c.Next-1, c.Next-1), &c, to)
+	return v.accept(ctx, Diverged, store.Between(c.Next-1, c.Next-1), c, to)
 }
 
-// acceptSwept passes the swept versions that lie before all the kept ones, which are still to be applied.
-func (v *verifier) acceptSwept(ctx context.Context, p store.Published, c store.Consumed, swept store.Versions, kept ...store.Versions) error {
+// passSwept takes the swept versions that lie before all the kept ones, which are still to be applied. It returns them, and the cursor past them.
+func passSwept(p store.Published, c store.Consumed, swept *store.Versions, kept ...store.Versions) (store.Versions, store.Consumed) {
 	end := p.Next
 	for _, versions := range kept {
 		if len(versions) > 0 {
@@ -60,9 +66,7 @@ func (v *verifier) acceptSwept(ctx context.Context, p store.Published, c store.C
 	if to.Next, to.LastID = end, ""; end == p.Next {
 		to.LastID = p.LastID
 	}
-	err := v.accept(ctx, Swept, first, &c, to)
-	v.record(Swept, p.Aggregate, swept)
-	return err
+	return first, to
 }
 
 // change runs a transaction on the consumer as the verification found it.

@@ -76,6 +76,34 @@ func TestAcceptingADivergedAggregateGoesOnFromTheProducersHistory(t *testing.T) 
 	b.awaitEffects("a1 a2 a2 b1 b2 c1 c2")
 }
 
+func TestAcceptingADivergedAggregateHidesNoneOfItsLaterVersions(t *testing.T) {
+	for name, tc := range map[string]struct {
+		sweep  string
+		repair bool
+		want   map[admin.Verdict]int64
+	}{
+		"missing":  {"false", false, map[admin.Verdict]int64{admin.Accepted: 1, admin.Missing: 1}},
+		"repaired": {"false", true, map[admin.Verdict]int64{admin.Accepted: 1, admin.Repaired: 1}},
+		"swept":    {"version = 2", true, map[admin.Verdict]int64{admin.Accepted: 1, admin.Swept: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t)
+			b := f.fork("a")
+			f.exec(`DELETE FROM events WHERE ` + tc.sweep)
+			b.exec(lossSQL)
+			v := must(b.Verify(t.Context(), admin.Verification{
+				Producer: f.Admin, Consumer: "billing", Repair: tc.repair, Accept: 2, Patience: time.Millisecond,
+			}))
+			equal(f, "versions", tc.want, v.Versions)
+			whole := tc.want[admin.Repaired] > 0
+			equal(f, "whole, and the loss cleared", []bool{whole, whole}, []bool{v.Whole, v.LossesCleared > 0})
+			if whole {
+				b.awaitEffects("a1 a2")
+			}
+		})
+	}
+}
+
 func TestOvertakenVersionsCanBeAccepted(t *testing.T) {
 	f := setUp(t)
 	f.append("a", 1)

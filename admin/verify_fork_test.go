@@ -7,9 +7,9 @@ import (
 	"github.com/inorder/inorder/consumer"
 )
 
-// forkAndSweep leaves a consumer with version 1 of each aggregate. The producer is then restored to before
-// that, publishes versions 1 and 2 of another history, which the consumer misses, and sweeps the first.
-func (f *fixture) forkAndSweep(ids ...string) *billing {
+// fork leaves a consumer with version 1 of each aggregate. The producer is then restored to before
+// that, and publishes versions 1 and 2 of another history, which the consumer misses.
+func (f *fixture) fork(ids ...string) *billing {
 	b := f.billing(consumer.FromVersionOne)
 	for _, id := range ids {
 		f.append(id, 1)
@@ -24,6 +24,12 @@ func (f *fixture) forkAndSweep(ids ...string) *billing {
 		f.append(id, 1, 2)
 	}
 	f.publish()
+	return b
+}
+
+// forkAndSweep then sweeps version 1.
+func (f *fixture) forkAndSweep(ids ...string) *billing {
+	b := f.fork(ids...)
 	f.exec(`DELETE FROM events WHERE version = 1`)
 	return b
 }

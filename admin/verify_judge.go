@@ -88,8 +88,13 @@ func (v *verifier) recordUncompared(p store.Published, version int64) {
 // judge gives each version that the consumer lacks its verdict.
 func (v *verifier) judge(ctx context.Context, p store.Published, c store.Consumed, h store.History) error {
 	record := func(verdict Verdict, versions store.Versions) { v.record(verdict, p.Aggregate, versions) }
+	accept := v.accept
 	if v.hasDiverged(p, c, h) {
-		return v.acceptDiverged(ctx, p, c, h)
+		before := v.result.Versions[Accepted]
+		if err := v.acceptDiverged(ctx, p, &c, h); err != nil || v.result.Versions[Accepted] == before {
+			return err
+		}
+		accept = v.withhold // What else it lacks shows only now, so nobody has agreed to do without that.
 	}
 	early := store.Between(1, v.lastEarly(p, h))
 	owed := slices.Clone(h.Retained)
@@ -99,7 +104,7 @@ func (v *verifier) judge(ctx context.Context, p store.Published, c store.Consume
 	passed := store.Between(1, c.First-1)
 	if overtaken, to := passed.Take(owed), c; len(overtaken) > 0 {
 		to.First = overtaken[0].From
-		if err := v.accept(ctx, Overtaken, overtaken, &c, to); err != nil {
+		if err := accept(ctx, Overtaken, overtaken, &c, to); err != nil {
 			return err
 		}
 	}
@@ -141,7 +146,10 @@ func (v *verifier) judge(ctx context.Context, p store.Published, c store.Consume
 		record(Undecided, swept)
 		return nil
 	}
-	return v.acceptSwept(ctx, p, c, swept, waiting, missing)
+	first, to := passSwept(p, c, &swept, waiting, missing)
+	err := accept(ctx, Swept, first, &c, to)
+	record(Swept, swept)
+	return err
 }
 
 // lastEarly returns the last version that was created before the consumer's start, or 0.
