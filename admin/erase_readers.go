@@ -38,7 +38,8 @@ func (a *Admin) awaitSagaReaders(ctx context.Context, own bool, e Erasure) error
 	})
 }
 
-// awaitReaders waits until each consumer that handles a wanted type has read all that its topics have now.
+// awaitReaders waits until each consumer that handles a wanted type, or is parking
+// events for want of a handler, has read all that its topics have now.
 func (a *Admin) awaitReaders(ctx context.Context, e Erasure, wanted func(ConsumerType) bool) error {
 	if e.Unread {
 		return nil
@@ -46,7 +47,7 @@ func (a *Admin) awaitReaders(ctx context.Context, e Erasure, wanted func(Consume
 	consumers, err := a.Consumers(ctx)
 	for _, c := range consumers {
 		handles := slices.ContainsFunc(c.Types, func(t ConsumerType) bool { return t.State == "handled" && wanted(t) })
-		if err == nil && handles {
+		if err == nil && (handles || c.Unhandled > 0) {
 			err = a.awaitReader(ctx, c.Name, e)
 		}
 	}

@@ -246,6 +246,18 @@ func TestAnotherDatabasesAggregateIsNotErasedWhileItsConsumerIsAway(t *testing.T
 	equal(mail, "once it is back", admin.Erased{Parked: 1}, mail.erase("ada"))
 }
 
+func TestAConsumerThatParksForWantOfAHandlerIsWaitedForToo(t *testing.T) {
+	shop := setUp(t)
+	mail := openOn(t, inordertest.NewDB(t))
+	shop.write("ada", "a1", secret)
+	shop.publish()
+	misspelled := must(consumer.New(mail.db.Pool, consumer.Config{Name: "mailer", Schema: mail.db.Schema, Logger: slog.New(slog.DiscardHandler)}))
+	misspelled.Handle("orders", "", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
+	mail.feed(misspelled, shop.broker, "ada")
+	mail.exec(`INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('mailer', 'order', '', true)`)
+	mail.refusesUnread("ada", "consumer mailer has had no replica on topic order")
+}
+
 func TestAnErasureWaitsForEventsThatAreStillInTheTopic(t *testing.T) {
 	shop := setUp(t)
 	mail := openOn(t, inordertest.NewDB(t))
