@@ -158,3 +158,16 @@ func TestSkippedVersionThatTurnsUpAfterAllIsNoFork(t *testing.T) {
 	f.wantEffects("a", "a1", "a3")
 	f.wantParked()
 }
+
+func TestForkRightAfterASkippedGapIsParkedWhole(t *testing.T) {
+	f := setUp(t)
+	c := f.consumer(record)
+	f.applyThrough(c, 5)
+	f.apply(c, event("a", 8))
+	_, err := f.operator.Skip(ctx, "billing", order("a"), 7)
+	f.must(err)
+	// Were 8' applied unchecked, 6' would be older than what is applied, and pass for a duplicate.
+	f.apply(c, rewritten(8, time.Hour), rewritten(6, time.Hour))
+	f.wantEffects("a", append(ids("a", 5), "a8")...)
+	f.wantParked("a6' fork", "a8' fork")
+}

@@ -26,12 +26,17 @@ func (c *Consumed) SkipFirst(now time.Duration) {
 // pass is [store.Repair.Pass], where the first parked event has the given version.
 func (c *Consumed) pass(through, firstParked int64) {
 	c.Cursor = cursor.Cursor{Next: through + 1}
-	candidates := 0
+	candidates, telling := 0, through+1
+	if slices.ContainsFunc(c.Parked, func(p Parked) bool { return p.Version == through && p.Cause != cursor.CauseConflict }) {
+		telling = through
+	}
 	for _, p := range c.Parked {
-		if p.Version == through && p.Cause != cursor.CauseConflict {
+		if p.Version == telling && p.Cause != cursor.CauseConflict {
 			abandoned := !c.AbandonedAt.IsZero() && !p.Adopted && !p.CreatedAt.After(c.AbandonedAt)
 			if candidates++; !abandoned || p.Cause != cursor.CauseFork && p.Cause != cursor.CauseGap {
-				c.LastID = p.ID
+				if c.LastID = p.ID; telling > through {
+					c.LastID = p.PreviousID
+				}
 			}
 		}
 		if p.Version <= firstParked && !p.Contradicts() && p.CreatedAt.After(c.LatestAt) {
