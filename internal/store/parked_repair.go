@@ -1,6 +1,8 @@
 package store
 
 import (
+	"time"
+
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
 )
@@ -51,18 +53,19 @@ func (r Repair) Reaches(version int64, found *bool) pg.Statement {
 // Pass moves the cursor past a version. The cursor remembers the skipped events
 // as if they were applied, so that a redelivery is a duplicate and the next
 // event's previous_id can be checked. A missing one has the id that its parked successor
-// names, and is taken to be no newer than that. An id from an abandoned history is not
-// remembered, or its successors would be applied again.
+// names, and is taken to be no newer than that. An id that may be of an abandoned
+// history is not remembered, or its successors there would be applied again.
 func (r Repair) Pass(version int64) pg.Statement {
 	return r.statement(`
 		UPDATE inorder.consumer_cursors SET next_version = $4::bigint + 1,
 			last_id = coalesce((SELECT min(CASE version WHEN $4::bigint THEN id ELSE previous_id END) FROM inorder.parked
-				WHERE `+ofAggregateSQL+` AND cause <> 'conflict' AND version = (SELECT min(version) FROM inorder.parked
-					WHERE `+ofAggregateSQL+` AND cause <> 'conflict' AND version BETWEEN $4::bigint AND $4::bigint + 1)
+				WHERE `+ofAggregateSQL+` AND cause <> 'conflict' AND version = (
+					SELECT min(version) FROM inorder.parked WHERE `+ofAggregateSQL+` AND cause <> 'conflict'
+					AND version BETWEEN $4::bigint AND $4::bigint + CASE WHEN abandoned_at > $5::timestamptz THEN 0 ELSE 1 END)
 				HAVING count(*) = 1 AND bool_or(cause IN ('fork', 'gap') AND NOT adopted AND created_at <= abandoned_at) IS NOT TRUE), ''),
 			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE `+ofAggregateSQL+` AND cause NOT IN ('fork', 'conflict')
 				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+ofAggregateSQL+` AND version >= $4::bigint)))
-		WHERE `+ofAggregateSQL+` AND next_version <= $4::bigint`, version)
+		WHERE `+ofAggregateSQL+` AND next_version <= $4::bigint`, version, time.Time{})
 }
 
 // Discard deletes parked events through a version, and passes them to use: either

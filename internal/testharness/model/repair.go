@@ -27,7 +27,7 @@ func (c *Consumed) SkipFirst(now time.Duration) {
 func (c *Consumed) pass(through, firstParked int64) {
 	c.Cursor = cursor.Cursor{Next: through + 1}
 	candidates, telling := 0, through+1
-	if slices.ContainsFunc(c.Parked, func(p Parked) bool { return p.Version == through && p.Cause != cursor.CauseConflict }) {
+	if !c.AbandonedAt.IsZero() || slices.ContainsFunc(c.Parked, func(p Parked) bool { return p.Version == through && p.Cause != cursor.CauseConflict }) {
 		telling = through
 	}
 	for _, p := range c.Parked {
