@@ -84,6 +84,10 @@ var mutations = []mutation{
 		"err = store.Exec(ctx, tx, p.db.Schema, store.RollbackTo(commandSavepoint))", "err = nil", in("saga", "TestRefusedCommandLeavesNoWritesAndIsNotUndone")},
 
 	// Operators' actions.
+	{"the event after a skipped gap is checked", "internal/store/parked_repair.go",
+		"THEN id ELSE previous_id END", "THEN id END", in("consumer", "TestForkRightAfterASkippedGapIsParkedWhole")},
+	{"a start from a time misses nothing if a relay's clock is behind", "kafka/publisher.go",
+		"created.After(now) != p.badClock.Load()", "p.badClock.Load()", in("kafka", "TestARecordIsNoOlderThanItsEventThoughOurClockIsBehind")},
 	{"an erasure waits for events that are still in the topic", "admin/erase_readers.go",
 		"if unread < 0 {", "if true {", in("admin", "TestAnErasureWaitsForEventsThatAreStillInTheTopic")},
 }
