@@ -29,8 +29,8 @@ const (
 	Repaired Verdict = "repaired"
 	// Accepted versions were [Swept], [Overtaken] or [Diverged], and have just been given up.
 	Accepted Verdict = "accepted"
-	// Uncompared versions were applied, and then swept before their successors were fetched or
-	// republished. If the producer was restored meanwhile, it may have had other events up to there.
+	// Uncompared versions were applied, but a skip, a resolved fork or a sweep parts them from what followed.
+	// If the producer was restored, it may have had other events up to there, which the consumer missed.
 	Uncompared Verdict = "uncompared"
 	// Waiting versions are among the consumer's parked events, which the status shows.
 	Waiting Verdict = "parked"
@@ -104,8 +104,8 @@ func (v *verifier) conclude() {
 		Advice{Words: "the producer was restored, or another writes the same aggregates: correct what those events did"},
 		Advice{Words: "after a restore, run this again with --accept, to go on from the producer's history, without its events up to these versions"},
 		v.consumer.run("that leaves alone an aggregate with a fork to resolve, or one that follows another producer; see", "parked", "list", "--consumer="+name))
-	explain(Uncompared, "version", "that consumer "+name+" applied could not be compared with the producer's: the outbox had swept them",
-		Advice{Words: "this matters only if the producer was restored meanwhile: then check these aggregates' data against its tables"})
+	explain(Uncompared, "version", "that consumer "+name+" applied could not be compared with the producer's: they precede a skip or a resolved fork, or were swept",
+		Advice{Words: "this matters only if the producer was restored and the consumer missed records: then check these aggregates' data against its tables"})
 	var reasons []Advice
 	for _, topic := range slices.Sorted(maps.Keys(v.doubts)) {
 		reasons = append(reasons, Advice{Words: fmt.Sprintf("topic %s: %s", topic, v.doubts[topic].why)})

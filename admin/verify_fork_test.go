@@ -75,3 +75,31 @@ func TestRepairDoesNotJoinAParkedEventOfALostHistoryToTheNewOne(t *testing.T) {
 	b.awaitEffects("a1 a2")
 	b.verify(false, "diverged a 2-2")
 }
+
+func TestVerifyNamesTheVersionBeforeASkipOrAResolvedFork(t *testing.T) {
+	f := setUp(t)
+	b := f.fork("resolved", "skipped")
+	f.append("skipped", 3)
+	f.publish()
+	b.deliver("resolved", 2)
+	equal(f, "resolve", nil, b.ResolveFork(t.Context(), b.firstParked(), ""))
+	b.awaitEffects("resolved1 resolved2 skipped1")
+	b.deliver("skipped", 3)
+	equal(f, "skip", nil, b.SkipParked(t.Context(), b.firstParked(), ""))
+	b.awaitEffects("resolved1 resolved2 skipped1 skipped3")
+
+	b.verify(false, "uncompared resolved 1-1", "uncompared skipped 1-1")
+}
+
+func TestSkipOfAnEventThatFollowedItsPredecessorLeavesNothingUncompared(t *testing.T) {
+	f := setUp(t)
+	f.append("a", 1, 2)
+	f.publish()
+	b := f.billing(consumer.FromVersionOne)
+	b.deliver("a", 1)
+	b.exec(`ALTER TABLE effects ADD CHECK (false) NOT VALID`)
+	b.deliver("a", 2)
+	equal(f, "skip", nil, b.SkipParked(t.Context(), b.firstParked(), ""))
+
+	b.verify(false)
+}

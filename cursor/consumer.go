@@ -18,8 +18,9 @@ type Applied struct {
 	// Outbox wrote the versions from OutboxFrom on. It is empty if no record has said.
 	Outbox     string
 	OutboxFrom int64
-	// Uncompared is the last version whose successor came from an outbox with no previous id, as a
-	// copy does once its predecessor is swept. The producer may have had another event there.
+	// Uncompared is the last applied version that no previous id ties to what followed, so the producer may
+	// have had another event there. Its successor was skipped, began a resolved fork, or came from an
+	// outbox with no previous id, as a copy does once its predecessor is swept.
 	Uncompared int64
 }
 

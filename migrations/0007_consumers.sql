@@ -108,7 +108,7 @@ ALTER TABLE inorder.consumer_cursors
     ADD outbox_from   bigint NOT NULL DEFAULT 1,
     -- The version at which the consumer began. Earlier ones were never applied.
     ADD first_version bigint NOT NULL DEFAULT 1,
-    -- The last version whose successor came with no previous id, so that a fork there could not show.
+    -- The last applied version that no previous id ties to what followed, so that a fork there could not show.
     ADD uncompared    bigint,
     -- The consumer's start, if the aggregate began before it. It tells a replica that remembers another of the reset.
     ADD start_at      timestamptz;

@@ -86,6 +86,10 @@ var mutations = []mutation{
 	// Operators' actions.
 	{"the event after a skipped gap is checked", "internal/store/parked_repair.go",
 		"THEN id ELSE previous_id END", "THEN id END", in("consumer", "TestForkRightAfterASkippedGapIsParkedWhole")},
+	{"verify names the version before a skipped gap", "internal/store/parked_repair.go",
+		"THEN uncompared ELSE next_version - 1 END", "THEN uncompared END", in("admin", "TestVerifyNamesTheVersionBeforeASkipOrAResolvedFork")},
+	{"verify names the version before a resolved fork", "internal/store/parked_repair.go",
+		"nullif(least(next_version, (SELECT version FROM fork)) - 1, 0)", "NULL", in("admin", "TestVerifyNamesTheVersionBeforeASkipOrAResolvedFork")},
 	{"a start from a time misses nothing if a relay's clock is behind", "kafka/publisher.go",
 		"created.After(now) != p.badClock.Load()", "p.badClock.Load()", in("kafka", "TestARecordIsNoOlderThanItsEventThoughOurClockIsBehind")},
 	{"an erasure waits for events that are still in the topic", "admin/erase_readers.go",

@@ -101,7 +101,7 @@ func (c *consumer) tendParked(stream int) bool {
 		c.skipped |= only(first.Event)
 	}
 	consumed.SkipFirst(c.now)
-	c.giveUpGap(stream, expected)
+	c.giveUp(stream, expected)
 	return true
 }
 
@@ -181,6 +181,7 @@ func (c *consumer) accept(stream int) bool {
 			return false
 		}
 		c.Saw("the operator accepts that %v has diverged on %v", c, letter(stream))
+		c.giveUp(stream, 1)
 		c.follow(stream)
 		return true
 	}

@@ -81,9 +81,8 @@ func (c *consumer) giveUp(stream int, from int64) {
 	}
 }
 
-// follow notes that an operator has had the consumer go on with the producer's history, and do without what it had before the cursor.
+// follow notes that an operator has had the consumer go on with the producer's history.
 func (c *consumer) follow(stream int) {
-	c.giveUp(stream, 1)
 	c.turn[stream] = cursor.Cursor{Next: c.consumed[stream].Next}
 	for _, e := range c.events {
 		if model.Index(e.Aggregate) == stream && e.Version >= c.turn[stream].Next && c.current.has(e) {

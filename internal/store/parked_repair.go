@@ -54,7 +54,8 @@ func (r Repair) Reaches(version int64, found *bool) pg.Statement {
 // as if they were applied, so that a redelivery is a duplicate and the next
 // event's previous_id can be checked. A missing one has the id that its parked successor
 // names, and is taken to be no newer than that. An id that may be of an abandoned
-// history is not remembered, or its successors there would be applied again.
+// history is not remembered, or its successors there would be applied again. The last
+// applied version is left uncompared, unless its successor was checked and had its turn.
 func (r Repair) Pass(version int64) pg.Statement {
 	return r.statement(`
 		UPDATE inorder.consumer_cursors SET next_version = $4::bigint + 1,
@@ -64,7 +65,9 @@ func (r Repair) Pass(version int64) pg.Statement {
 					AND version BETWEEN $4::bigint AND $4::bigint + CASE WHEN abandoned_at > $5::timestamptz THEN 0 ELSE 1 END)
 				HAVING count(*) = 1 AND bool_or(cause IN ('fork', 'gap') AND NOT adopted AND created_at <= abandoned_at) IS NOT TRUE), ''),
 			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE `+ofAggregateSQL+` AND cause NOT IN ('fork', 'conflict')
-				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+ofAggregateSQL+` AND version >= $4::bigint)))
+				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+ofAggregateSQL+` AND version >= $4::bigint))),
+			uncompared = CASE WHEN last_id = '' OR EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+`
+				AND version = next_version AND cause IN ('failed', 'unhandled')) THEN uncompared ELSE next_version - 1 END
 		WHERE `+ofAggregateSQL+` AND next_version <= $4::bigint`, version, time.Time{})
 }
 
@@ -78,6 +81,7 @@ func (r Repair) Discard(through int64, conflicts bool, id string, use func(Liste
 }
 
 // FollowFork winds the cursor back to the first forked or conflicting version, if there is one, and sets from to it.
+// The version before is left uncompared, since the new history may begin with events that were missed.
 func (r Repair) FollowFork(from *int64) pg.Statement {
 	return r.statement(`
 		WITH fork AS (
@@ -89,7 +93,8 @@ func (r Repair) FollowFork(from *int64) pg.Statement {
 			  AND (cause <> 'conflict' OR (SELECT cause FROM fork) = 'conflict')
 		)
 		UPDATE inorder.consumer_cursors
-		SET next_version = least(next_version, (SELECT version FROM fork)), last_id = '', abandoned_at = latest_at
+		SET next_version = least(next_version, (SELECT version FROM fork)), last_id = '', abandoned_at = latest_at,
+			uncompared = nullif(least(next_version, (SELECT version FROM fork)) - 1, 0)
 		WHERE ` + ofAggregateSQL + ` AND (SELECT version FROM fork) IS NOT NULL
 		RETURNING next_version`).Into(from)
 }

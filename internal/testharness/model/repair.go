@@ -25,6 +25,12 @@ func (c *Consumed) SkipFirst(now time.Duration) {
 
 // pass is [store.Repair.Pass], where the first parked event has the given version.
 func (c *Consumed) pass(through, firstParked int64) {
+	checked := func(p Parked) bool {
+		return p.Version == c.Next && (p.Cause == cursor.CauseFailed || p.Cause == cursor.CauseUnhandled)
+	}
+	if c.LastID != "" && !slices.ContainsFunc(c.Parked, checked) {
+		c.Uncompared = c.Next - 1
+	}
 	c.Cursor = cursor.Cursor{Next: through + 1}
 	candidates, telling := 0, through+1
 	if !c.AbandonedAt.IsZero() || slices.ContainsFunc(c.Parked, func(p Parked) bool { return p.Version == through && p.Cause != cursor.CauseConflict }) {
@@ -73,6 +79,7 @@ func (c *Consumed) ResolveFork(now time.Duration) {
 		}
 	}
 	c.Cursor, c.AbandonedAt = cursor.Cursor{Next: min(c.Next, fork.Version)}, c.LatestAt
+	c.Uncompared = c.Next - 1
 	c.wakeAtCursor(now)
 }
 
