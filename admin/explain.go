@@ -64,7 +64,14 @@ func (a *Admin) ExplainParked(p Parked) Finding {
 		f.Error = p.LastError
 		return f
 	case cursor.CauseFork:
+		if p.LeftOver {
+			return NewFinding("parked_left_over",
+				fmt.Sprintf("consumer %s has a version %d left over: it is older than what was applied, and does not fit it", p.Consumer, p.Version),
+				repair("discard it with", "skip"),
+				repair("only if the producer was restored with its clock behind, follow it instead with", "resolve-fork"))
+		}
 		return finding(fmt.Sprintf("met another history at version %d, as after a restore of the producer's database", p.Version),
+			Advice{Words: "if the consumer may have missed earlier events of that history, republish the aggregate first"},
 			repair("correct what the lost events did, then follow the new history with", "resolve-fork"))
 	case cursor.CauseUnhandled:
 		ignore := append([]string{"consumers", "ignore"}, shell.Operands(p.Consumer, p.AggregateType, p.EventType)...)
@@ -77,7 +84,8 @@ func (a *Admin) ExplainParked(p Parked) Finding {
 			a.runOn(p.Aggregate(), "or, if the second producer has replaced the first, follow it with", "parked", "resolve-fork", "--consumer="+p.Consumer, "--conflicts"))
 	default:
 		return finding(fmt.Sprintf("has version %d, and is waiting for %d", p.Version, p.Expected),
-			runElsewhere("with the producer's DATABASE_URL and INORDER_SCHEMA, run",
+			a.runVerify(p.Consumer),
+			runElsewhere("or, with the producer's DATABASE_URL and INORDER_SCHEMA, run",
 				append([]string{"republish", "--from-version", strconv.FormatInt(p.Expected, 10)}, shell.Operands(p.AggregateType, p.AggregateID)...)...),
 			repair("or do without, with", "skip"))
 	}

@@ -24,6 +24,9 @@ type Parked struct {
 	Attempts  int       `json:"attempts"`
 	LastError string    `json:"last_error"`
 	Since     time.Time `json:"since"`
+	// LeftOver marks a fork that is older than what was applied. Unless a clock
+	// was set back, it is of the history that was lost, and is to be skipped.
+	LeftOver bool `json:"left_over"`
 }
 
 // Aggregate returns the aggregate that is parked.

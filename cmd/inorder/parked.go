@@ -110,6 +110,12 @@ func (c resolveForkCmd) Run(ctx context.Context, s *session, a *admin.Admin) err
 	if err != nil {
 		return err
 	}
+	if c.ID == "" { // To follow one of these would apply later versions again.
+		listed := len(forks)
+		if forks = slices.DeleteFunc(forks, func(p admin.Parked) bool { return p.LeftOver }); len(forks) < listed {
+			fmt.Fprintf(s.stderr, "inorder: leaving alone %d that are older than what was applied; `inorder parked list` says what to do\n", listed-len(forks))
+		}
+	}
 	plan := func(p *page) {
 		drawParked(p, forks)
 		p.line("The parked events will be applied on top of what the old history did. Nothing is undone.")

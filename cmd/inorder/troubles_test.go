@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,6 +118,17 @@ var troubles = map[string]func(*operator){
 		o.awaitEffects("one two for")
 	},
 
+	"a gap that the outbox can fill": func(o *operator) {
+		o.env = []string{"INORDER_PRODUCER_URL=" + o.db.URL, "INORDER_PRODUCER_SCHEMA=" + o.db.Schema}
+		o.append(1, "one")
+		o.exec(`INSERT INTO cursors (aggregate_type, aggregate_id, next_version, last_id) SELECT $1::text, '42', 2, id FROM events`, o.topic)
+		o.append(2, "two")
+		o.relay()
+		o.replica("")
+		o.mend("inspect 42", "is waiting for 1", "verify")
+		o.awaitEffects("one two")
+	},
+
 	"another history, and another producer": func(o *operator) {
 		o.consume(new(atomic.Value))
 		o.append(1, "one")
@@ -129,6 +141,20 @@ var troubles = map[string]func(*operator){
 		o.apply(outbox.Event{Version: 1, ID: "c", Payload: []byte("un"), Outbox: "other"})
 		o.mend("inspect 42", "met another history", "resolve-fork")
 		o.awaitEffects("one eins un")
+	},
+
+	"events that are left over of a lost history": func(o *operator) {
+		o.consume(new(atomic.Value))
+		o.append(1, "one")
+		o.awaitEffects("one")
+		old := outbox.Event{Version: 1, ID: "a", Payload: []byte("uno"), CreatedAt: time.Now().Add(-time.Hour)}
+		o.apply(old)
+		o.contains(o.run(exitFailed, "", "parked", "resolve-fork", "--consumer=billing", "--yes"), "leaving alone 1")
+		o.mend("inspect 42", "left over", "parked skip")
+		o.awaitEffects("one")
+		o.apply(old)
+		o.mend("inspect 42", "left over", "resolve-fork")
+		o.awaitEffects("one uno")
 	},
 
 	"handler that is gone, and a foreign record": func(o *operator) {
@@ -335,7 +361,7 @@ func (o *operator) mendSlots() {
 // apply hands billing an event of the aggregate, past the broker.
 func (o *operator) apply(e outbox.Event) {
 	o.Helper()
-	e.Aggregate, e.Type, e.CreatedAt = outbox.Aggregate{Type: o.topic, ID: "42"}, "Changed", time.Now()
+	e.Aggregate, e.Type, e.CreatedAt = outbox.Aggregate{Type: o.topic, ID: "42"}, "Changed", cmp.Or(e.CreatedAt, time.Now())
 	c := must(consumer.New(o.db.Pool, consumer.Config{Name: "billing", Schema: o.db.Schema, Logger: quiet}))
 	c.Handle(o.topic, "", func(context.Context, pgx.Tx, outbox.Event) error { return nil })
 	equal(o.fixture, "apply", nil, c.Apply(o.Context(), e))

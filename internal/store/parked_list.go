@@ -25,9 +25,12 @@ type ListedEvent struct {
 	NextTry   time.Time
 }
 
-// expectedSQL is the version at the cursor of the parked row p.
-const expectedSQL = `coalesce((SELECT c.next_version FROM inorder.consumer_cursors c
-	WHERE c.consumer = p.consumer AND c.aggregate_type = p.aggregate_type AND c.aggregate_id = p.aggregate_id), 1)`
+// parkedCursorSQL is the cursor c of the parked row p, and expectedSQL is its version.
+const (
+	parkedCursorSQL = `inorder.consumer_cursors c
+		WHERE c.consumer = p.consumer AND c.aggregate_type = p.aggregate_type AND c.aggregate_id = p.aggregate_id`
+	expectedSQL = `coalesce((SELECT c.next_version FROM ` + parkedCursorSQL + `), 1)`
+)
 
 const listedColumns = parkedEventColumns + `, p.consumer, p.topic, p.cause, p.attempts, p.last_error, p.since, p.next_try, ` + expectedSQL
 
@@ -106,7 +109,8 @@ type ParkedFilter struct {
 func (f ParkedFilter) FirstParked() pg.Statement {
 	s := pg.Exec(`
 		SELECT consumer, aggregate_type, aggregate_id, cause, ` + expectedSQL + ` AS expected,
-		       version, id AS event_id, event_type, attempts, last_error, since
+		       version, id AS event_id, event_type, attempts, last_error, since,
+		       cause = 'fork' AND EXISTS (SELECT FROM ` + parkedCursorSQL + ` AND p.created_at < c.latest_at) AS left_over
 		FROM (SELECT DISTINCT ON (consumer, aggregate_type, aggregate_id) * FROM inorder.parked
 		      ORDER BY consumer, aggregate_type, aggregate_id, version, id) p WHERE true`)
 	matching(&s, "consumer", f.Consumer)
