@@ -82,7 +82,7 @@ func (e Erased) String() string {
 // So do not call it from a handler, which it would wait for.
 //
 // Kafka keeps its copy. If that is delivered here again it is never stored, and a
-// consumer that is added or reset afterwards passes over it.
+// consumer passes over it if it was added, reset, or given the handler or the topic afterwards.
 func (a *Admin) Erase(ctx context.Context, aggregate outbox.Aggregate, e Erasure) (Erased, error) {
 	erased, err := a.eraseAggregate(ctx, aggregate, e)
 	if err != nil {

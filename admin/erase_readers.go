@@ -11,9 +11,9 @@ import (
 	"github.com/inorder/inorder/outbox"
 )
 
-// An erasure covers only the versions that its database has met. One that another database has
-// published, and that is still in the topic, would be stored whole if it were parked afterwards.
-// So an erasure first waits for the consumers that could have such a version coming.
+// For the consumers that take an aggregate's events, an erasure covers only the versions that its database
+// has met. One that another database has published, and that is still in the topic, would be stored whole
+// if it were parked afterwards. So an erasure first waits for those that could have such a version coming.
 
 // awaitReadersOf waits for the consumers of an aggregate. For one of this database's own, [store.FirstUnread]
 // knows exactly what is unread, except by a handler that names no aggregate type.

@@ -152,11 +152,11 @@ func (t *transaction) lock() []pg.Statement {
 
 // findErased returns no statement for events that are newer than every erasure, as live ones are.
 func (t *transaction) findErased() []pg.Statement {
-	var old []*outbox.Event
+	var old []*store.Parkable
 	for _, share := range t.shares {
 		for _, d := range share {
 			if !d.Event.CreatedAt.After(t.registration.NewestErased) {
-				old = append(old, &d.Event)
+				old = append(old, &d.Parkable)
 			}
 		}
 	}

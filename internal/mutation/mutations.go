@@ -94,4 +94,6 @@ var mutations = []mutation{
 		"created.After(now) != p.badClock.Load()", "p.badClock.Load()", in("kafka", "TestARecordIsNoOlderThanItsEventThoughOurClockIsBehind")},
 	{"an erasure waits for events that are still in the topic", "admin/erase_readers.go",
 		"if unread < 0 {", "if true {", in("admin", "TestAnErasureWaitsForEventsThatAreStillInTheTopic")},
+	{"an erasure covers the events that no consumer was reading", "migrations/0011_erasure.sql",
+		" OR NOT e.own)", ")", in("admin", "TestEventsThatNobodyWasReadingAreErasedToo")},
 }

@@ -41,7 +41,8 @@ func addHandled(consumer string, met map[EventType]bool) pg.Statement {
 	return pg.Exec(`
 		INSERT INTO inorder.consumer_types AS t (consumer, aggregate_type, event_type, met, state, handled_at)
 		SELECT $1::text, *, 'handled', now() FROM unnest($2::text[], $3::text[], $4::boolean[])
-		ON CONFLICT (consumer, aggregate_type, event_type) DO UPDATE SET state = 'handled', handled_at = now(), met = t.met OR excluded.met`,
+		ON CONFLICT (consumer, aggregate_type, event_type) DO UPDATE SET state = 'handled', handled_at = now(), met = t.met OR excluded.met,
+			began_at = CASE t.state WHEN 'handled' THEN t.began_at ELSE now() END`,
 		append(typeArgs(consumer, types), column(types, func(t *EventType) bool { return met[*t] }))...)
 }
 

@@ -173,7 +173,6 @@ const eraseBlockSQL = `
 // step until the transaction ends, so little should follow it.
 func (tx Tx) EraseAggregates(ctx context.Context, extents []Extent, n *Erased, progress func()) error {
 	aggregates, appended := aggregatesOf(extents), appendedArgs(extents)
-	through := aggregateArgs(aggregates, column(extents, func(e *Extent) int64 { return e.Through }))
 
 	var blocks []pg.Statement
 	err := tx.Run(ctx, adding(&n.Events, pg.Exec(eraseHotSQL, appended...)),
@@ -196,9 +195,10 @@ func (tx Tx) EraseAggregates(ctx context.Context, extents []Extent, n *Erased, p
 	return tx.Run(ctx,
 		eraseNotes(n, `NOT `+isSagaActionSQL, column(aggregates, (*outbox.Aggregate).String)),
 		pg.Exec(`SELECT pg_advisory_xact_lock(inorder.erasure_lock(), 0)`),
-		pg.Exec(`INSERT INTO inorder.erasures (aggregate_type, aggregate_id, through, created_by)
-			SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::timestamptz[])`,
-			slices.Concat(through, []any{column(extents, func(e *Extent) time.Time { return e.CreatedBy })})...),
+		pg.Exec(`INSERT INTO inorder.erasures (aggregate_type, aggregate_id, through, created_by, own)
+			SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::timestamptz[], $5::boolean[])`,
+			aggregateArgs(aggregates, column(extents, func(e *Extent) int64 { return e.Through }),
+				column(extents, func(e *Extent) time.Time { return e.CreatedBy }), column(extents, func(e *Extent) bool { return e.Appended > 0 }))...),
 		// The table's trigger does the rest.
 		counting(&n.Parked, `UPDATE inorder.parked x SET payload = '' FROM `+listedAggregates+`, `+parkingConsumersSQL+`
 			WHERE `+parkedOfListed+` AND x.event_type <> `+markerSQL+`
@@ -218,19 +218,22 @@ func eraseNotes(n *Erased, kind string, subjects []string) pg.Statement {
 		WHERE subject = ANY ($1::text[]) AND note <> '' AND action NOT LIKE 'erase %' AND `+kind, subjects)
 }
 
-// FindErased adds to erased those of the events that had been erased when the consumer began.
-func FindErased(consumer string, events []*outbox.Event, erased map[*outbox.Event]bool) pg.Statement {
+// FindErased adds to erased those of the events that had been erased when the consumer began to take their like.
+func FindErased(consumer string, events []*Parkable, erased map[*outbox.Event]bool) pg.Statement {
 	return pg.Exec(`
-		SELECT n - 1 FROM unnest($2::text[], $3::text[], $4::bigint[], $5::timestamptz[]) WITH ORDINALITY e(type, id, version, created_at, n)
-		WHERE inorder.erased_at(type, id, version, created_at) < (SELECT began_at FROM inorder.consumers WHERE name = $1::text)`, consumer,
-		column(events, func(e **outbox.Event) string { return (*e).Aggregate.Type }),
-		column(events, func(e **outbox.Event) string { return (*e).Aggregate.ID }),
-		column(events, func(e **outbox.Event) int64 { return (*e).Version }),
-		column(events, func(e **outbox.Event) time.Time { return (*e).CreatedAt }),
+		SELECT n - 1 FROM unnest($2::text[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::timestamptz[])
+			WITH ORDINALITY e(topic, type, id, event_type, version, created_at, n)
+		WHERE inorder.erased_before($1::text, topic, type, id, event_type, version, created_at)`, consumer,
+		column(events, func(p **Parkable) string { return (*p).Topic }),
+		column(events, func(p **Parkable) string { return (*p).Event.Aggregate.Type }),
+		column(events, func(p **Parkable) string { return (*p).Event.Aggregate.ID }),
+		column(events, func(p **Parkable) string { return (*p).Event.Type }),
+		column(events, func(p **Parkable) int64 { return (*p).Event.Version }),
+		column(events, func(p **Parkable) time.Time { return (*p).Event.CreatedAt }),
 	).Each(func(rows pgx.Rows) error {
 		var i int
 		err := rows.Scan(&i)
-		erased[events[i]] = true
+		erased[&events[i].Event] = true
 		return err
 	})
 }
