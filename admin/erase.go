@@ -21,12 +21,15 @@ var (
 	ErrNothingToErase = errors.New("nothing in this database has that name")
 	// ErrSagaRunning means that a saga would be left without its state, or without an answer.
 	ErrSagaRunning = errors.New("the saga may still be running")
-	// ErrUnread means that a consumer of this database has yet to read what is to be erased. An erased event is
-	// never stored again, so one failure of its handler would lose it; one that was never met would not be erased.
+	// ErrUnread means that a consumer of this database has yet to read what is to be erased.
 	ErrUnread = errors.New("a consumer has yet to catch up")
 	// ErrInUse means that the erasure gave up waiting for another transaction. Try again.
 	ErrInUse = errors.New("another transaction is using what is to be erased")
 )
+
+// UnreadPrice says what [Erasure.Unread] gives up. An erased event is never stored again, so it cannot wait in any way.
+const UnreadPrice = "an unread event is lost if it comes out of turn, the replica lacks its handler, or the handler fails; " +
+	"another database's events that have yet to arrive are not erased"
 
 // Erasure says how to erase. The zero value is ready to use.
 type Erasure struct {
@@ -36,7 +39,7 @@ type Erasure struct {
 	DryRun bool
 	// SagaEnded says that another database's saga has ended, though a command of it is unanswered here.
 	SagaEnded bool
-	// Unread erases though a consumer of this database has yet to catch up. See [ErrUnread] for the price.
+	// Unread erases though a consumer of this database has yet to catch up. See [UnreadPrice].
 	Unread bool
 	// Progress, if set, is told from time to time how far long work has got, as in "searched 500 blocks".
 	Progress func(string)
@@ -106,7 +109,7 @@ func (a *Admin) eraseAggregate(ctx context.Context, aggregate outbox.Aggregate, 
 		return Erased{}, err
 	}
 	return a.erase(ctx, "erase aggregate", aggregate.String(), e, func(tx store.Tx, n *store.Erased) (bool, error) {
-		return e.eraseEvents(ctx, tx, []outbox.Aggregate{aggregate}, n)
+		return a.eraseEvents(ctx, tx, e, []outbox.Aggregate{aggregate}, n)
 	})
 }
 
@@ -153,7 +156,7 @@ func (a *Admin) eraseSaga(ctx context.Context, id string, e Erasure) (Erased, er
 		if err := checkEnded(id, family); err != nil { // A call's late result wakes a saga that had ended.
 			return false, err
 		}
-		found, err := e.eraseEvents(ctx, tx, traces.Streams(), n)
+		found, err := a.eraseEvents(ctx, tx, e, traces.Streams(), n)
 		if err != nil {
 			return false, err
 		}
@@ -218,7 +221,7 @@ func (a *Admin) erase(ctx context.Context, action, subject string, e Erasure, wo
 	return Erased(n), err
 }
 
-func (e Erasure) eraseEvents(ctx context.Context, tx store.Tx, aggregates []outbox.Aggregate, n *store.Erased) (found bool, err error) {
+func (a *Admin) eraseEvents(ctx context.Context, tx store.Tx, e Erasure, aggregates []outbox.Aggregate, n *store.Erased) (found bool, err error) {
 	extents, err := tx.Extents(ctx, aggregates)
 	if err != nil || len(extents) == 0 {
 		return false, err
@@ -235,8 +238,7 @@ func (e Erasure) eraseEvents(ctx context.Context, tx store.Tx, aggregates []outb
 			return true, err
 		}
 		if len(unread) > 0 {
-			return true, fmt.Errorf("%w: %s has not had version %d of %q; wait for it, or pass --unread, and its handler gets only one try",
-				ErrUnread, unread[0].Consumer, unread[0].Version, unread[0].Aggregate)
+			return true, a.refuseUnread(unread[0])
 		}
 	}
 	return true, tx.EraseAggregates(ctx, extents, n, func() { e.report("gone through " + count(n.Events, "event")) })

@@ -134,3 +134,16 @@ func TestAnEventThatIsCommittedAfterItsOwnDatabasesErasureIsNewToEveryConsumer(t
 	f.feed(f.reader("new", recording(&seen)), f.broker, "ada")
 	equal(f, "applied", []string{"2 late"}, seen)
 }
+
+func TestAnUnreadEventThatCannotBeAppliedAtOnceIsLostAsTheRefusalSays(t *testing.T) {
+	f := setUp(t)
+	var seen []string
+	f.write("bob", "b1", bystander)
+	f.write("ada", "a1", secret)
+	f.publish()
+	f.feed(f.release("order", "Changed", &seen), f.broker, "bob")
+	f.refusesUnread("ada", "is lost if it comes out of turn, the replica lacks its handler")
+	f.eraseUnread("ada")
+	f.feed(f.release("order", "Paid", &seen), f.broker, "ada")
+	equal(f, "only a marker is left", true, f.holds(`(SELECT (event_type, payload) = ($1::text, '') FROM parked)`, outbox.Skipped))
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/inorder/inorder/internal/retry"
+	"github.com/inorder/inorder/internal/shell"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
 )
@@ -16,7 +17,7 @@ import (
 // if it were parked afterwards. So an erasure first waits for those that could have such a version coming.
 
 // awaitReadersOf waits for the consumers of an aggregate. For one of this database's own, [store.FirstUnread]
-// knows exactly what is unread, except by a handler that names no aggregate type.
+// knows exactly what is unread, except by a consumer with no handler that names the aggregate type.
 func (a *Admin) awaitReadersOf(ctx context.Context, aggregate outbox.Aggregate, e Erasure) error {
 	var next int64
 	if err := a.db.Run(ctx, store.NextVersion(aggregate, &next)); err != nil {
@@ -24,7 +25,7 @@ func (a *Admin) awaitReadersOf(ctx context.Context, aggregate outbox.Aggregate, 
 	}
 	own := next > 1
 	return a.awaitReaders(ctx, e, func(t ConsumerType) bool {
-		return t.AggregateType == "" && t.EventType != replyType || t.AggregateType == aggregate.Type && !own
+		return t.AggregateType == "" && t.EventType != replyType || t.AggregateType == aggregate.Type && (!own || t.State != "handled")
 	})
 }
 
@@ -38,20 +39,42 @@ func (a *Admin) awaitSagaReaders(ctx context.Context, own bool, e Erasure) error
 	})
 }
 
-// awaitReaders waits until each consumer that handles a wanted type, or is parking
-// events for want of a handler, has read all that its topics have now.
+// awaitReaders waits until each consumer that is owed a wanted type has read all that its topics have now.
 func (a *Admin) awaitReaders(ctx context.Context, e Erasure, wanted func(ConsumerType) bool) error {
 	if e.Unread {
 		return nil
 	}
 	consumers, err := a.Consumers(ctx)
+	if err != nil {
+		return err
+	}
 	for _, c := range consumers {
-		handles := slices.ContainsFunc(c.Types, func(t ConsumerType) bool { return t.State == "handled" && wanted(t) })
-		if err == nil && (handles || c.Unhandled > 0) {
+		owed, err := a.owedTypes(ctx, c)
+		if err == nil && slices.ContainsFunc(owed, wanted) {
 			err = a.awaitReader(ctx, c.Name, e)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
+}
+
+// owedTypes returns those that a consumer handles and, with no state, those that it is parking for want of a handler.
+func (a *Admin) owedTypes(ctx context.Context, c Consumer) ([]ConsumerType, error) {
+	types := slices.DeleteFunc(slices.Clone(c.Types), func(t ConsumerType) bool { return t.State != "handled" })
+	unhandled := map[store.EventType]bool{}
+	for _, r := range c.Topics {
+		if err := a.db.Run(ctx, store.UnhandledTypes(c.Name, r.Topic, unhandled)); err != nil {
+			return nil, err
+		}
+	}
+	for t, owed := range unhandled {
+		if owed {
+			types = append(types, ConsumerType{AggregateType: t.Aggregate, EventType: t.Event})
+		}
+	}
+	return types, nil
 }
 
 // awaitReader refuses once the consumer is away, stalled or behind, which bounds the wait
@@ -72,7 +95,7 @@ func (a *Admin) awaitReader(ctx context.Context, name string, e Erasure) error {
 		}
 		for _, r := range c.Topics {
 			if found := a.checkReading(c, r); len(found) > 0 {
-				return fmt.Errorf("%w: %s; wait for it, or pass --unread, and what it has not read is not erased", ErrUnread, found[0].What)
+				return fmt.Errorf("%w: %s; %s; or pass --unread, and %s", ErrUnread, found[0].What, found[0].Do, UnreadPrice)
 			}
 		}
 		unread := slices.IndexFunc(c.Topics, func(r Reading) bool { return r.Positioned && !caughtUp[r.Topic] })
@@ -84,4 +107,11 @@ func (a *Admin) awaitReader(ctx context.Context, name string, e Erasure) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// refuseUnread offers a way out besides waiting, which cannot help once a rollback has dropped the type's topic.
+func (a *Admin) refuseUnread(u store.Unread) error {
+	ignore := shell.Command(a.db.Schema, append([]string{"consumers", "ignore"}, shell.Operands(u.Consumer, u.Type)...)...)
+	return fmt.Errorf("%w: %s has not had version %d of %q; let it catch up or, if it no longer handles that type, run `%s`; or pass --unread, and %s",
+		ErrUnread, u.Consumer, u.Version, u.Aggregate, ignore, UnreadPrice)
 }

@@ -256,6 +256,13 @@ func TestAConsumerThatParksForWantOfAHandlerIsWaitedForToo(t *testing.T) {
 	mail.feed(misspelled, shop.broker, "ada")
 	mail.exec(`INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('mailer', 'order', '', true)`)
 	mail.refusesUnread("ada", "consumer mailer has had no replica on topic order")
+
+	mail.exec(`SELECT append('customer', 'ada', 'Registered', '')`)
+	mail.publish()
+	_, err := mail.Erase(t.Context(), outbox.Aggregate{Type: "customer", ID: "ada"}, admin.Erasure{})
+	equal(mail, "but not for another type", nil, err)
+	must(mail.IgnoreType(t.Context(), "mailer", "order", "", ""))
+	equal(mail, "nor once it has given the type up", 1, mail.erase("ada").Parked)
 }
 
 func TestAnErasureWaitsForEventsThatAreStillInTheTopic(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 // erasing is the flags that both erasures have.
 type erasing struct {
-	Unread bool `help:"Erase though a consumer of this database has yet to catch up. An erased event that its handler then fails on is lost."`
+	Unread bool `help:"Erase though a consumer of this database has yet to catch up. An erased event that it cannot then apply at once is lost."`
 	consent
 }
 
@@ -52,7 +52,7 @@ func (s *session) erase(ctx context.Context, c erasing, subject string, do func(
 			p.line("the parked events would never be applied")
 		}
 		if c.Unread {
-			p.line("an erased event that a consumer has yet to read would get one try, and be lost if its handler failed")
+			p.line("with --unread, %s", admin.UnreadPrice)
 		}
 	}
 	if c.DryRun {

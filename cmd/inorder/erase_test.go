@@ -1,6 +1,9 @@
 package main
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestEraseAsksFirstAndSaysWhatItDidOrWhyNot(t *testing.T) {
 	f := setUp(t)
@@ -23,6 +26,24 @@ func TestEraseAsksFirstAndSaysWhatItDidOrWhyNot(t *testing.T) {
 	f.lacks(timeline, "skipped")
 }
 
+func TestTheCommandsThatARefusalGivesFreeAnErasureAfterARollback(t *testing.T) {
+	f := setUp(t)
+	f.append(1, "secret")
+	f.relay()
+	f.awaitHealth()
+	f.exec(`INSERT INTO consumers (name) VALUES ('mailer')`)
+	f.exec(`INSERT INTO consumer_types (consumer, aggregate_type, event_type, state) VALUES ('mailer', $1::text, '', 'handled'), ('mailer', 'foreign', '', 'handled')`, f.topic)
+	f.exec(`INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('mailer', 'foreign', '', false), ('mailer', 'kept', '', false);
+		INSERT INTO consumer_replicas (consumer, topic, id, expires_at) VALUES ('mailer', 'kept', 'one', now() + '1 hour');
+		INSERT INTO consumer_cursors (consumer, aggregate_type, aggregate_id, next_version, last_id, latest_at) VALUES ('mailer', 'foreign', '42', 2, '', now())`)
+	for _, aggregateType := range []string{f.topic, "foreign"} {
+		refusal := f.run(exitFailed, "", "erase", aggregateType, "42", "--yes")
+		f.contains(refusal, "`inorder ")
+		f.run(0, "y\n", strings.Fields(strings.Split(refusal, "`")[1])[1:]...)
+		f.run(0, "", "erase", aggregateType, "42", "--yes")
+	}
+}
+
 func TestAnErasedSagaIsShownAsErased(t *testing.T) {
 	f := setUp(t)
 	engine := f.sagaEngine(trip)
@@ -31,7 +52,7 @@ func TestAnErasedSagaIsShownAsErased(t *testing.T) {
 	f.run(0, "", "sagas", "signal", "42", "verdict", `{"Approved":true}`)
 	must(engine.Wait(t.Context(), "42"))
 	f.lacks(f.run(0, "", "sagas", "show", "42"), "erased")
-	f.contains(f.run(0, "y\n", "sagas", "erase", "42", "--unread"), "be lost if its handler failed")
+	f.contains(f.run(0, "y\n", "sagas", "erase", "42", "--unread"), "the replica lacks its handler, or the handler fails")
 	f.contains(f.run(0, "", "audit"), "consumers were not waited for")
 	f.contains(f.run(0, "", "sagas", "show", "42"), "erased")
 	f.contains(f.run(0, "", "sagas", "list"), "erased")
