@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 	"github.com/inorder/inorder/outbox"
@@ -59,6 +60,24 @@ type Erased struct {
 	// Errors are those of holds and of commands, and Notes those in the audit log.
 	Errors int64 `json:"errors"`
 	Notes  int64 `json:"notes"`
+	// ParkedKinds says what the parked events were. One may be the event that tells a consumer to delete its rows.
+	ParkedKinds []ParkedKind `json:"parked_kinds,omitempty"`
+}
+
+// ParkedKind counts a consumer's parked events of one type and cause.
+type ParkedKind struct {
+	Consumer  string       `json:"consumer"`
+	EventType string       `json:"event_type"`
+	Cause     cursor.Cause `json:"cause"`
+	Events    int64        `json:"events"`
+}
+
+func erasedOf(n store.Erased) Erased {
+	e := Erased{Events: n.Events, Parked: n.Parked, SetAside: n.SetAside, Sagas: n.Sagas, Replies: n.Replies, Errors: n.Errors, Notes: n.Notes}
+	for _, kind := range n.ParkedKinds {
+		e.ParkedKinds = append(e.ParkedKinds, ParkedKind(kind))
+	}
+	return e
 }
 
 // String lists the counts that are not 0.
@@ -161,7 +180,7 @@ func (a *Admin) eraseSaga(ctx context.Context, id string, e Erasure) (Erased, er
 			return false, err
 		}
 		err = tx.Run(ctx, traces.Erase(n)...)
-		return found || *n != store.Erased{}, err
+		return found || n.SetAside+n.Sagas+n.Replies+n.Errors+n.Notes > 0, err
 	})
 }
 
@@ -206,7 +225,7 @@ func (a *Admin) erase(ctx context.Context, action, subject string, e Erasure, wo
 		case e.DryRun:
 			return errDryRun
 		}
-		detail := Erased(n).String()
+		detail := erasedOf(n).String()
 		if e.Unread {
 			detail += "; consumers were not waited for"
 		}
@@ -218,7 +237,7 @@ func (a *Admin) erase(ctx context.Context, action, subject string, e Erasure, wo
 	case errors.Is(err, errDryRun):
 		err = nil
 	}
-	return Erased(n), err
+	return erasedOf(n), err
 }
 
 func (a *Admin) eraseEvents(ctx context.Context, tx store.Tx, e Erasure, aggregates []outbox.Aggregate, n *store.Erased) (found bool, err error) {

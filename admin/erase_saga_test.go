@@ -146,9 +146,9 @@ func TestAfterASagaIsErasedNeitherItsDatabaseNorAParticipantsHasATrace(t *testin
 	equal(desk, fmt.Sprint("a stream of commands alone: ", err), true, err != nil && strings.Contains(err.Error(), "erase that saga"))
 
 	equal(agency, "erased in the saga's database", admin.Erased{Sagas: 3, Events: 4, Parked: 1, SetAside: 1, Notes: 1},
-		must(agency.EraseSaga(ctx, id, admin.Erasure{})))
+		counts(must(agency.EraseSaga(ctx, id, admin.Erasure{}))))
 	equal(desk, "erased in the participant's", admin.Erased{Events: 3, Parked: 1, Replies: 3, Errors: 1},
-		must(desk.EraseSaga(ctx, id, admin.Erasure{SagaEnded: true})))
+		counts(must(desk.EraseSaga(ctx, id, admin.Erasure{SagaEnded: true}))))
 	equal(desk, "erased again", admin.Erased{}, must(desk.EraseSaga(ctx, id, admin.Erasure{})))
 
 	got, err := trip.Get(ctx, agency.Sagas(), id)

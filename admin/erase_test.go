@@ -79,7 +79,12 @@ func (f *fixture) erase(id string) admin.Erased {
 	f.Helper()
 	erased, err := f.Erase(f.Context(), order(id), admin.Erasure{Note: "request 17"})
 	equal(f, "erase", nil, err)
-	return erased
+	return counts(erased)
+}
+
+func counts(e admin.Erased) admin.Erased {
+	e.ParkedKinds = nil
+	return e
 }
 
 func (f *fixture) eraseUnread(id string) {
@@ -297,7 +302,7 @@ func TestAnErasureWaitsForEventsThatAreStillInTheTopic(t *testing.T) {
 			mail.exec(`UPDATE consumer_positions SET next_offset = 2, end_offset = 3, end_read_at = now()`)
 		})
 	equal(mail, "erase", nil, err)
-	equal(mail, "both versions", admin.Erased{Parked: 2}, erased)
+	equal(mail, "both versions", admin.Erased{Parked: 2}, counts(erased))
 
 	_, err = eraseWhile(func() { mail.exec(`UPDATE consumer_positions SET read_through = now() - interval '2 min'`) })
 	equal(mail, "the wait ends once the consumer is behind", true, errors.Is(err, admin.ErrUnread))

@@ -48,9 +48,7 @@ func (s *session) erase(ctx context.Context, c erasing, subject string, do func(
 	}
 	plan := func(p *page) {
 		p.line("would erase %s for good: %s", subject, erased)
-		if erased.Parked > 0 {
-			p.line("the parked events would never be applied")
-		}
+		showParkedKinds(p, "would", erased.ParkedKinds)
 		if c.Unread {
 			p.line("with --unread, %s", admin.UnreadPrice)
 		}
@@ -69,9 +67,13 @@ func (s *session) erase(ctx context.Context, c erasing, subject string, do func(
 	}
 	return s.show(erased, func(p *page) {
 		p.line("erased %s: %s", subject, erased)
-		if erased.Parked > 0 {
-			p.line("the parked events will never be applied")
-		}
+		showParkedKinds(p, "will", erased.ParkedKinds)
 		p.line("Kafka, backups, your own tables and other services' databases keep their copies; see docs/erasing.md")
 	})
+}
+
+func showParkedKinds(p *page, verb string, kinds []admin.ParkedKind) {
+	for _, k := range kinds {
+		p.line("consumer %s %s never apply what it has parked of type %q: %d with the cause %s", k.Consumer, verb, k.EventType, k.Events, k.Cause)
+	}
 }

@@ -44,6 +44,17 @@ func TestTheCommandsThatARefusalGivesFreeAnErasureAfterARollback(t *testing.T) {
 	}
 }
 
+func TestAnErasureNamesTheParkedEventsThatItGivesUp(t *testing.T) {
+	f := setUp(t)
+	f.exec(`INSERT INTO parked (consumer, aggregate_type, aggregate_id, version, id, event_type, created_at, previous_id, headers, payload, topic, cause, attempts, last_error)
+		SELECT 'mailer', 'customer', '42', version, version, type, now(), '', '{}', 'secret', '', cause, 0, ''
+		FROM (VALUES (1, 'Moved', 'unhandled'), (2, 'Deleted', 'gap')) e(version, type, cause)`)
+	f.contains(f.run(0, "y\n", "erase", "customer", "42"),
+		`consumer mailer would never apply what it has parked of type "Moved": 1 with the cause unhandled`,
+		`consumer mailer would never apply what it has parked of type "Deleted": 1 with the cause gap`,
+		`consumer mailer will never apply what it has parked of type "Deleted"`)
+}
+
 func TestAnErasedSagaIsShownAsErased(t *testing.T) {
 	f := setUp(t)
 	engine := f.sagaEngine(trip)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/cursor"
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/outbox"
 )
@@ -14,6 +15,14 @@ import (
 // Erased counts what an erasure has removed.
 type Erased struct {
 	Events, Parked, SetAside, Sagas, Replies, Errors, Notes int64
+	ParkedKinds                                             []ParkedKind
+}
+
+// ParkedKind counts a consumer's parked events of one type and cause.
+type ParkedKind struct {
+	Consumer, EventType string
+	Cause               cursor.Cause
+	Events              int64
 }
 
 // counting returns a statement that changes rows, and adds their number to n.
@@ -168,6 +177,11 @@ const eraseBlockSQL = `
 			FROM event)
 		WHERE shard = $4::smallint AND number = $5::bigint)` + forgetDigestsSQL
 
+// parkedToEraseSQL ends a FROM list, and picks the parked events x that are erased and not yet markers.
+var parkedToEraseSQL = listedAggregates + `, ` + parkingConsumersSQL + `
+	WHERE ` + parkedOfListed + ` AND x.event_type <> ` + markerSQL + `
+	  AND inorder.erased_at(x.aggregate_type, x.aggregate_id, x.version, x.created_at) IS NOT NULL`
+
 // EraseAggregates turns the events of [Tx.Extents] into markers, wherever they are, and clears the
 // errors and notes about them. It calls progress after each block. Nothing can be parked from its last
 // step until the transaction ends, so little should follow it.
@@ -199,10 +213,10 @@ func (tx Tx) EraseAggregates(ctx context.Context, extents []Extent, n *Erased, p
 			SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::timestamptz[], $5::boolean[])`,
 			aggregateArgs(aggregates, column(extents, func(e *Extent) int64 { return e.Through }),
 				column(extents, func(e *Extent) time.Time { return e.CreatedBy }), column(extents, func(e *Extent) bool { return e.Appended > 0 }))...),
+		pg.Collect(&n.ParkedKinds, pgx.RowToStructByPos, pg.Exec(`SELECT x.consumer, x.event_type, x.cause, count(*)
+			FROM inorder.parked x, `+parkedToEraseSQL+` GROUP BY 1, 2, 3 ORDER BY 1, min(x.version), 2, 3`, aggregateArgs(aggregates)...)),
 		// The table's trigger does the rest.
-		counting(&n.Parked, `UPDATE inorder.parked x SET payload = '' FROM `+listedAggregates+`, `+parkingConsumersSQL+`
-			WHERE `+parkedOfListed+` AND x.event_type <> `+markerSQL+`
-			  AND inorder.erased_at(x.aggregate_type, x.aggregate_id, x.version, x.created_at) IS NOT NULL`, aggregateArgs(aggregates)...),
+		counting(&n.Parked, `UPDATE inorder.parked x SET payload = '' FROM `+parkedToEraseSQL, aggregateArgs(aggregates)...),
 		counting(&n.SetAside, `DELETE FROM inorder.set_aside WHERE id = ANY (ARRAY(SELECT id FROM `+namedSetAsideSQL+`
 			WHERE inorder.erased_at(aggregate_type, aggregate_id, version, '-infinity') IS NOT NULL))`),
 		counting(&n.Errors, `UPDATE inorder.holds x SET last_error = '' FROM `+listedAggregates+` WHERE `+ofListed+` AND last_error <> ''`,
