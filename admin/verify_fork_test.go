@@ -5,6 +5,7 @@ import (
 
 	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/testharness"
 )
 
 // fork leaves a consumer with version 1 of each aggregate. The producer is then restored to before
@@ -101,5 +102,24 @@ func TestSkipOfAnEventThatFollowedItsPredecessorLeavesNothingUncompared(t *testi
 	b.deliver("a", 2)
 	equal(f, "skip", nil, b.SkipParked(t.Context(), b.firstParked(), ""))
 
+	b.verify(false)
+}
+
+func TestSkipOfALeftOverEventStillAwaitsItsVersion(t *testing.T) {
+	f := setUp(t)
+	b := f.billing(consumer.FromVersionOne)
+	f.append("a", 1, 2)
+	f.publish()
+	b.deliver("a", 2)
+	f.exec(`DELETE FROM events; DELETE FROM cursors`)
+	f.broker.sent = nil
+	f.append("a", 1, 2)
+	f.publish()
+	b.deliver("a", 1)
+	testharness.Eventually(t, "the lost version 2 is left over", func() bool { return b.firstParked().LeftOver })
+
+	equal(f, "skip", nil, b.SkipParked(t.Context(), b.firstParked(), ""))
+	b.verify(true, "repaired a 2-2")
+	b.awaitEffects("a1 a2")
 	b.verify(false)
 }

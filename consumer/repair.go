@@ -44,7 +44,8 @@ func (o Operator) Skip(ctx context.Context, consumer string, a outbox.Aggregate,
 // SkipListed gives up on what blocks an aggregate, given its first event as
 // [Operator.Parked] listed it; see [Parked.SkipsThrough]. If the aggregate is no
 // longer stuck in that way, as when missing events have arrived while somebody
-// was deciding, it returns [ErrChanged].
+// was deciding, it returns [ErrChanged]. A fork that is older than what was applied
+// is left over of a lost history: it is discarded, and its version is still awaited.
 func (o Operator) SkipListed(ctx context.Context, first Parked) ([]Parked, error) {
 	return o.skip(ctx, first.Consumer, first.Event.Aggregate, first.SkipsThrough(), &first)
 }
@@ -81,7 +82,7 @@ func (o Operator) skip(ctx context.Context, consumer string, a outbox.Aggregate,
 		conflict, from := first.Cause == cursor.CauseConflict, first.Event.Version
 		if !conflict {
 			from = min(from, first.Expected)
-			if err := tx.Run(ctx, repair.Pass(through)); err != nil {
+			if err := tx.Run(ctx, repair.Pass(through, only)); err != nil {
 				return err
 			}
 		}

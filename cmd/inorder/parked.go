@@ -29,10 +29,19 @@ func (c parkedSelection) filter(limit int) admin.ParkedFilter {
 	}
 }
 
+func causeOf(e admin.Parked) string {
+	if e.LeftOver {
+		return "fork (left over)"
+	}
+	return string(e.Cause)
+}
+
+func isLeftOver(e admin.Parked) bool { return e.LeftOver }
+
 func drawParked(p *page, parked []admin.Parked) {
 	p.row("CONSUMER", "TYPE", "ID", "CAUSE", "EXPECTED", "PARKED", "EVENT", "ATTEMPTS", "SINCE", "ERROR")
 	for _, e := range parked {
-		p.row(e.Consumer, e.AggregateType, e.AggregateID, e.Cause, e.Expected, e.Version, e.EventType, e.Attempts, e.Since, e.LastError)
+		p.row(e.Consumer, e.AggregateType, e.AggregateID, causeOf(e), e.Expected, e.Version, e.EventType, e.Attempts, e.Since, e.LastError)
 	}
 }
 
@@ -87,9 +96,12 @@ func (c parkedSkipCmd) Run(ctx context.Context, s *session, a *admin.Admin) erro
 	plan := func(p *page) {
 		p.row("TYPE", "ID", "CAUSE", "FROM", "THROUGH")
 		for _, e := range parked {
-			p.row(e.AggregateType, e.AggregateID, e.Cause, min(e.Expected, e.Version), e.SkipsThrough())
+			p.row(e.AggregateType, e.AggregateID, causeOf(e), min(e.Expected, e.Version), e.SkipsThrough())
 		}
 		p.line("Consumer %s will never apply these versions.", c.Consumer)
+		if slices.ContainsFunc(parked, isLeftOver) {
+			p.line("Where an event is left over, only it is discarded: the new history's event of that version still counts.")
+		}
 	}
 	return carryOut(ctx, s, c.consent, "skipped", parked, plan, func(p admin.Parked) error { return a.SkipParked(ctx, p, c.Note) })
 }
@@ -112,13 +124,16 @@ func (c resolveForkCmd) Run(ctx context.Context, s *session, a *admin.Admin) err
 	}
 	if c.ID == "" { // To follow one of these would apply later versions again.
 		listed := len(forks)
-		if forks = slices.DeleteFunc(forks, func(p admin.Parked) bool { return p.LeftOver }); len(forks) < listed {
+		if forks = slices.DeleteFunc(forks, isLeftOver); len(forks) < listed {
 			fmt.Fprintf(s.stderr, "inorder: leaving alone %d that are older than what was applied; `inorder parked list` says what to do\n", listed-len(forks))
 		}
 	}
 	plan := func(p *page) {
 		drawParked(p, forks)
 		p.line("The parked events will be applied on top of what the old history did. Nothing is undone.")
+		if slices.ContainsFunc(forks, isLeftOver) {
+			p.line("This event is older than what was applied, so later versions will be applied again. Unless a clock was set back, skip it instead.")
+		}
 	}
 	return carryOut(ctx, s, c.consent, "resolved", forks, plan, func(p admin.Parked) error { return a.ResolveFork(ctx, p, c.Note) })
 }

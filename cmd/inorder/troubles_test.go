@@ -150,6 +150,7 @@ var troubles = map[string]func(*operator){
 		old := outbox.Event{Version: 1, ID: "a", Payload: []byte("uno"), CreatedAt: time.Now().Add(-time.Hour)}
 		o.apply(old)
 		o.contains(o.run(exitFailed, "", "parked", "resolve-fork", "--consumer=billing", "--yes"), "leaving alone 1")
+		o.contains(o.run(0, "", "parked", "resolve-fork", "--consumer=billing", "--dry-run", o.topic, "42"), "fork (left over)", "applied again")
 		o.mend("inspect 42", "left over", "parked skip")
 		o.awaitEffects("one")
 		o.apply(old)

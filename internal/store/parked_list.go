@@ -32,6 +32,9 @@ const (
 	expectedSQL = `coalesce((SELECT c.next_version FROM ` + parkedCursorSQL + `), 1)`
 )
 
+// leftOverSQL says of a parked event and its cursor that the event is a fork, and older than what was applied.
+const leftOverSQL = `cause = 'fork' AND created_at < latest_at`
+
 const listedColumns = parkedEventColumns + `, p.consumer, p.topic, p.cause, p.attempts, p.last_error, p.since, p.next_try, ` + expectedSQL
 
 func eachListed(use func(ListedEvent)) func(pgx.Rows) error {
@@ -110,7 +113,7 @@ func (f ParkedFilter) FirstParked() pg.Statement {
 	s := pg.Exec(`
 		SELECT consumer, aggregate_type, aggregate_id, cause, ` + expectedSQL + ` AS expected,
 		       version, id AS event_id, event_type, attempts, last_error, since,
-		       cause = 'fork' AND EXISTS (SELECT FROM ` + parkedCursorSQL + ` AND p.created_at < c.latest_at) AS left_over
+		       EXISTS (SELECT FROM ` + parkedCursorSQL + ` AND ` + leftOverSQL + `) AS left_over
 		FROM (SELECT DISTINCT ON (consumer, aggregate_type, aggregate_id) * FROM inorder.parked
 		      ORDER BY consumer, aggregate_type, aggregate_id, version, id) p WHERE true`)
 	matching(&s, "consumer", f.Consumer)

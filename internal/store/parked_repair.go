@@ -56,7 +56,9 @@ func (r Repair) Reaches(version int64, found *bool) pg.Statement {
 // names, and is taken to be no newer than that. An id that may be of an abandoned
 // history is not remembered, or its successors there would be applied again. The last
 // applied version is left uncompared, unless its successor was checked and had its turn.
-func (r Repair) Pass(version int64) pg.Statement {
+//
+// It does nothing if the event with the given id is left over: the version is still to come from the new history.
+func (r Repair) Pass(version int64, id string) pg.Statement {
 	return r.statement(`
 		UPDATE inorder.consumer_cursors SET next_version = $4::bigint + 1,
 			last_id = coalesce((SELECT min(CASE version WHEN $4::bigint THEN id ELSE previous_id END) FROM inorder.parked
@@ -68,7 +70,9 @@ func (r Repair) Pass(version int64) pg.Statement {
 				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+ofAggregateSQL+` AND version >= $4::bigint))),
 			uncompared = CASE WHEN last_id = '' OR EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+`
 				AND version = next_version AND cause IN ('failed', 'unhandled')) THEN uncompared ELSE next_version - 1 END
-		WHERE `+ofAggregateSQL+` AND next_version <= $4::bigint`, version, time.Time{})
+		WHERE `+ofAggregateSQL+` AND next_version <= $4::bigint
+			AND NOT EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+` AND version = $4::bigint AND id = $6::text AND `+leftOverSQL+`)`,
+		version, time.Time{}, id)
 }
 
 // Discard deletes parked events through a version, and passes them to use: either

@@ -14,7 +14,8 @@ func (c *Consumed) SkipFirst(now time.Duration) {
 	if first.Cause == cursor.CauseGap && c.Expected() < first.Version {
 		through--
 	}
-	if first.Cause != cursor.CauseConflict && c.Next > 0 && c.Next <= through {
+	leftOver := first.Cause == cursor.CauseFork && first.CreatedAt.Before(c.LatestAt)
+	if first.Cause != cursor.CauseConflict && !leftOver && c.Next > 0 && c.Next <= through {
 		c.pass(through, first.Version)
 	}
 	if through == first.Version {
