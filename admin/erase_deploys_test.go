@@ -147,3 +147,19 @@ func TestAnUnreadEventThatCannotBeAppliedAtOnceIsLostAsTheRefusalSays(t *testing
 	f.feed(f.release("order", "Paid", &seen), f.broker, "ada")
 	equal(f, "only a marker is left", true, f.holds(`(SELECT (event_type, payload) = ($1::text, '') FROM parked)`, outbox.Skipped))
 }
+
+func TestAnErasedEventThatComesByNoTopicIsPassedOverOnceItsTopicIsBack(t *testing.T) {
+	shop := setUp(t)
+	mail := openOn(t, inordertest.NewDB(t))
+	var seen []string
+	shop.write("ada", "a1", "one")
+	shop.write("ada", "a2", secret)
+	shop.publish()
+	mail.readTopic(mail.release("order", "", &seen), shop.broker.of("ada")[0].Event)
+	equal(mail, "delete", nil, mail.DeleteReading(t.Context(), "mailer", "order", ""))
+	mail.erase("ada")
+	mail.readTopic(mail.release("order", "", &seen))
+
+	equal(mail, "apply", nil, mail.release("order", "", &seen).Apply(t.Context(), *shop.broker.of("ada")[1].Event))
+	equal(mail, "applied", []string{`1 "one"`}, seen)
+}

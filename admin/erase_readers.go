@@ -112,6 +112,7 @@ func (a *Admin) awaitReader(ctx context.Context, name string, e Erasure) error {
 // refuseUnread offers a way out besides waiting, which cannot help once a rollback has dropped the type's topic.
 func (a *Admin) refuseUnread(u store.Unread) error {
 	ignore := shell.Command(a.db.Schema, append([]string{"consumers", "ignore"}, shell.Operands(u.Consumer, u.Type)...)...)
-	return fmt.Errorf("%w: %s has not had version %d of %q; let it catch up or, if it no longer handles that type, run `%s`; or pass --unread, and %s",
+	return fmt.Errorf("%w: %s has not had version %d of %q; let it catch up, with the handler; or run `%s`, and it never applies "+
+		"the unread events, even if the handler returns; or pass --unread, and %s",
 		ErrUnread, u.Consumer, u.Version, u.Aggregate, ignore, UnreadPrice)
 }
