@@ -195,8 +195,8 @@ func (h *hooks) OnBrokerConnect(at kgo.BrokerMetadata, _ time.Duration, _ net.Co
 	}
 }
 
-func (h *hooks) OnBrokerWrite(at kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
-	if since := time.Now(); key == produceKey && len(h.p.client.Load().DiscoveredBrokers()) > 1 {
+func (h *hooks) OnBrokerWrite(at kgo.BrokerMetadata, key int16, _ int, _, writing time.Duration, _ error) {
+	if since := time.Now().Add(-writing); key == produceKey && len(h.p.client.Load().DiscoveredBrokers()) > 1 {
 		h.timers.Store(at.NodeID, time.AfterFunc(silentAfter, func() { h.suspend(at.NodeID, since, errors.New("it does not answer")) }))
 	}
 }

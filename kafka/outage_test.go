@@ -167,8 +167,13 @@ func TestHungBrokerHoldsUpNoOtherAndShedsItsQueue(t *testing.T) {
 	must(t, cluster.Fake.MoveTopicPartition(moved, 0, 1))
 	heals(t, p, moved)
 	must(t, cluster.Fake.MoveTopicPartition(hung, 0, 1))
+	select {
+	case fates := <-out:
+		t.Fatalf("the request that is out was given up: %v", fates[0])
+	default:
+	}
 	cluster.brokers[0].restart()
-	must(t, receive(t, out)[0])
+	receive(t, out) // It is an outage if the restart cuts a connection that is being opened.
 	heals(t, p, hung)
 	if stored := len(cluster.Records(t, moved)); stored != 2 {
 		t.Errorf("%d records stored, want 2: those that failed at once were sent", stored)
