@@ -27,7 +27,7 @@ const (
 	Undecided Verdict = "undecided"
 	// Repaired versions have just been fetched into the consumer's parked events.
 	Repaired Verdict = "repaired"
-	// Accepted versions were [Swept], [Overtaken] or [Diverged], and have just been given up.
+	// Accepted versions were [Swept], [Overtaken], [Diverged] or [Uncompared], and have just been given up.
 	Accepted Verdict = "accepted"
 	// Uncompared versions were applied, but a skip, a resolved fork or a sweep parts them from what followed.
 	// If the producer was restored, it may have had other events up to there, which the consumer missed.
@@ -68,9 +68,9 @@ type Verified struct {
 	Findings      []Finding `json:"findings"`
 }
 
-// Unrepairable counts the versions that are amiss and cannot be fetched. Pass it as [Verification.Accept] to do without them.
+// Unrepairable counts the versions that no repair can bring or compare. Pass it as [Verification.Accept] to do without them.
 func (r Verified) Unrepairable() int64 {
-	return r.Versions[Swept] + r.Versions[Overtaken] + r.Versions[Diverged]
+	return r.Versions[Swept] + r.Versions[Overtaken] + r.Versions[Diverged] + r.Versions[Uncompared]
 }
 
 // record counts versions under a verdict, and lists them while there is room.
@@ -86,7 +86,7 @@ func (v *verifier) record(verdict Verdict, a outbox.Aggregate, versions store.Ve
 // conclude sums the verdicts up, and says what to do about each.
 func (v *verifier) conclude() {
 	r, name := &v.result, v.Consumer
-	r.Amiss = r.Versions[Missing] + r.Unrepairable()
+	r.Amiss = r.Versions[Missing] + r.Versions[Swept] + r.Versions[Overtaken] + r.Versions[Diverged]
 	r.Whole = r.Amiss+r.Versions[Undecided] == 0
 	explain := func(verdict Verdict, noun, what string, advice ...Advice) {
 		if n := r.Versions[verdict]; n > 0 {
@@ -105,7 +105,8 @@ func (v *verifier) conclude() {
 		Advice{Words: "after a restore, run this again with --accept, to go on from the producer's history, without its events up to these versions"},
 		v.consumer.run("that leaves alone an aggregate with a fork to resolve, or one that follows another producer; see", "parked", "list", "--consumer="+name))
 	explain(Uncompared, "version", "that consumer "+name+" applied could not be compared with the producer's: they precede a skip or a resolved fork, or were swept",
-		Advice{Words: "this matters only if the producer was restored and the consumer missed records: then check these aggregates' data against its tables"})
+		Advice{Words: "this matters only if the producer was restored and the consumer missed records: then check these aggregates' data against its tables"},
+		Advice{Words: "run this again with --accept, and they are no longer listed"})
 	var reasons []Advice
 	for _, topic := range slices.Sorted(maps.Keys(v.doubts)) {
 		reasons = append(reasons, Advice{Words: fmt.Sprintf("topic %s: %s", topic, v.doubts[topic].why)})

@@ -181,7 +181,9 @@ func (v *verifier) compare(ctx context.Context) error {
 			v.shared[v.policy.Topics.Topic(c.Type)] = true
 		}
 		if takeP && takeC {
-			v.recordUncompared(p, c.Uncompared)
+			if err := v.acceptUncompared(ctx, p, c); err != nil {
+				return err
+			}
 		}
 		switch {
 		case takeP && takeC && v.settle(p, c), takeP && !takeC && v.settle(p, store.Consumed{First: 1}):

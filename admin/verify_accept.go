@@ -4,25 +4,44 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
 )
 
 // accept gives up versions that no repair can bring, by setting the consumer's cursor c to another.
 // It records them as [Accepted] if it did, and otherwise under their verdict.
 func (v *verifier) accept(ctx context.Context, verdict Verdict, versions store.Versions, c *store.Consumed, to store.Consumed) error {
-	var (
-		n     int64
-		moved bool
-	)
+	if _, doubted := v.doubts[v.policy.Topics.Topic(c.Type)]; doubted { // Events on their way would be passed too.
+		return v.withhold(ctx, verdict, versions, c, to)
+	}
+	var moved bool
+	err := v.giveUp(ctx, verdict, versions, *c, store.AcceptCursor(v.Consumer, *c, to, &moved), &moved)
+	if moved {
+		*c = to
+	}
+	return err
+}
+
+// acceptUncompared has the consumer forget its uncompared version, or else lists it.
+func (v *verifier) acceptUncompared(ctx context.Context, p store.Published, c store.Consumed) error {
+	if c.Uncompared == 0 {
+		return nil
+	}
+	var forgotten bool
+	return v.giveUp(ctx, Uncompared, unlessSeeded(p, c.Uncompared), c, store.ForgetUncompared(v.Consumer, c, &forgotten), &forgotten)
+}
+
+// giveUp runs a statement that sets *done, if the versions are within what was consented to, and records them.
+func (v *verifier) giveUp(ctx context.Context, verdict Verdict, versions store.Versions, c store.Consumed, statement pg.Statement, done *bool) error {
+	var n int64
 	for _, in := range versions {
 		n += in.Through - in.From + 1
 	}
-	// Events on their way would be passed too. A cursor that follows another producer is not this one's to move.
-	_, doubted := v.doubts[v.policy.Topics.Topic(c.Type)]
-	if n > 0 && !doubted && v.result.Versions[Accepted]+n <= v.Accept && !differ(c.Outbox, v.policy.Outbox) {
+	// A cursor that follows another producer is not this one's to change.
+	if n > 0 && v.result.Versions[Accepted]+n <= v.Accept && !differ(c.Outbox, v.policy.Outbox) {
 		repair := store.Repair{Consumer: v.Consumer, Aggregate: c.Aggregate}
 		err := v.change(ctx, func(tx store.Tx) error {
-			if err := tx.Run(ctx, repair.Lock(), store.AcceptCursor(v.Consumer, *c, to, &moved)); err != nil || !moved {
+			if err := tx.Run(ctx, repair.Lock(), statement); err != nil || !*done {
 				return err
 			}
 			detail := fmt.Sprintf("consumer %s, %s, versions %d to %d", v.Consumer, verdict, versions[0].From, versions[len(versions)-1].Through)
@@ -32,8 +51,8 @@ func (v *verifier) accept(ctx context.Context, verdict Verdict, versions store.V
 			return err
 		}
 	}
-	if moved {
-		verdict, *c = Accepted, to
+	if *done {
+		verdict = Accepted
 	}
 	v.record(verdict, c.Aggregate, versions)
 	return nil

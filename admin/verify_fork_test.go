@@ -77,7 +77,7 @@ func TestRepairDoesNotJoinAParkedEventOfALostHistoryToTheNewOne(t *testing.T) {
 	b.verify(false, "diverged a 2-2")
 }
 
-func TestVerifyNamesTheVersionBeforeASkipOrAResolvedFork(t *testing.T) {
+func TestVerifyNamesTheVersionBeforeASkipOrAResolvedForkUntilItIsAccepted(t *testing.T) {
 	f := setUp(t)
 	b := f.fork("resolved", "skipped")
 	f.append("skipped", 3)
@@ -89,7 +89,19 @@ func TestVerifyNamesTheVersionBeforeASkipOrAResolvedFork(t *testing.T) {
 	equal(f, "skip", nil, b.SkipParked(t.Context(), b.firstParked(), ""))
 	b.awaitEffects("resolved1 resolved2 skipped1 skipped3")
 
-	b.verify(false, "uncompared resolved 1-1", "uncompared skipped 1-1")
+	v := b.verify(false, "uncompared resolved 1-1", "uncompared skipped 1-1")
+	equal(f, "amiss and unrepairable", []int64{0, 2}, []int64{v.Amiss, v.Unrepairable()})
+
+	b.accept(1, 1, 0) // No more than was consented to.
+	b.verify(false, "uncompared skipped 1-1")
+	entry := must(b.Audit(t.Context(), 0))[0]
+	equal(f, "audit", "order/resolved: consumer billing, uncompared, versions 1 to 1", entry.Subject+": "+entry.Detail)
+	b.accept(1, 1, 0)
+	f.append("skipped", 4)
+	f.publish()
+	b.deliver("skipped", 4)
+	b.awaitEffects("resolved1 resolved2 skipped1 skipped3 skipped4")
+	b.verify(false)
 }
 
 func TestSkipOfAnEventThatFollowedItsPredecessorLeavesNothingUncompared(t *testing.T) {

@@ -78,11 +78,9 @@ func (v *verifier) hasDiverged(p store.Published, c store.Consumed, h store.Hist
 	return stranger || c.Next == p.Next && differ(c.LastID, p.LastID) || c.Next > h.Next
 }
 
-// recordUncompared lists a version, unless it was seeded, and so had no event here to compare with.
-func (v *verifier) recordUncompared(p store.Published, version int64) {
-	if version > p.LastSeeded {
-		v.record(Uncompared, p.Aggregate, store.Between(version, version))
-	}
+// unlessSeeded returns a version, or none if it was seeded, and so had no event here to compare with.
+func unlessSeeded(p store.Published, version int64) store.Versions {
+	return store.Between(max(version, p.LastSeeded+1), version)
 }
 
 // judge gives each version that the consumer lacks its verdict.
@@ -133,7 +131,7 @@ func (v *verifier) judge(ctx context.Context, p store.Published, c store.Consume
 	case v.Repair && fetches && (!doubted || d.lasting):
 		record(Repaired, missing)
 		if c.LastID != "" && h.ProbeID == "" && len(missing) > 0 && missing[0].From == c.Next {
-			v.recordUncompared(p, c.Next-1)
+			record(Uncompared, unlessSeeded(p, c.Next-1))
 		}
 		// What lies between goes too, or it would be a gap. It only moves the cursor.
 		v.repair.add(c, h, unparked)

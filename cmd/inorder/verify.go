@@ -18,7 +18,7 @@ type verifyCmd struct {
 	ProducerSchema string   `default:"inorder" env:"INORDER_PRODUCER_SCHEMA" help:"Schema that holds the producer's outbox."`
 	Consumer       string   `required:"" selects:"" help:"The consumer to check."`
 	Repair         bool     `help:"Fetch what is missing from the outbox, for this consumer alone."`
-	Accept         bool     `help:"Do without the versions that cannot be fetched: swept, overtaken or diverged. It asks first."`
+	Accept         bool     `help:"Do without the versions that cannot be fetched or compared: swept, overtaken, diverged or uncompared. It asks first."`
 	Patience       duration `default:"30s" help:"How long to wait for the consumer to read what has been published."`
 	Limit          int      `default:"20" help:"The most differences to list of each verdict; 0 for all."`
 	consent
@@ -46,7 +46,7 @@ func (c verifyCmd) Run(ctx context.Context, s *session, a *admin.Admin) error {
 	if verification.Accept = result.Unrepairable(); err == nil && c.Accept && !c.DryRun && verification.Accept > 0 {
 		err = s.confirm(ctx, c.consent, func(p *page) {
 			drawVerified(p, result)
-			p.line("Consumer %s will do without the versions that are swept, overtaken or diverged: %d.", c.Consumer, verification.Accept)
+			p.line("Consumer %s will do without the versions that are swept, overtaken, diverged or uncompared: %d.", c.Consumer, verification.Accept)
 		})
 		if err == nil {
 			result, err = a.Verify(ctx, verification)

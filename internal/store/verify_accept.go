@@ -20,3 +20,9 @@ func AcceptCursor(consumer string, was, to Consumed, moved *bool) pg.Statement {
 		WHERE (c.next_version, c.last_id) = ($4::bigint, $5::text)
 		RETURNING true`, consumer, was.Type, was.ID, was.Next, was.LastID, to.Next, to.LastID, to.First).Into(moved)
 }
+
+// ForgetUncompared clears a cursor's uncompared version, unless that has changed since, and sets *forgotten.
+func ForgetUncompared(consumer string, c Consumed, forgotten *bool) pg.Statement {
+	return pg.Exec(`UPDATE inorder.consumer_cursors SET uncompared = NULL WHERE `+ofAggregateSQL+` AND uncompared = $4::bigint RETURNING true`,
+		consumer, c.Type, c.ID, c.Uncompared).Into(forgotten)
+}
