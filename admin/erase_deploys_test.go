@@ -6,12 +6,14 @@ import (
 	"log/slog"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/inorder/inorder/admin"
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/inordertest"
 	"github.com/inorder/inorder/internal/store"
@@ -148,18 +150,31 @@ func TestAnUnreadEventThatCannotBeAppliedAtOnceIsLostAsTheRefusalSays(t *testing
 	equal(f, "only a marker is left", true, f.holds(`(SELECT (event_type, payload) = ($1::text, '') FROM parked)`, outbox.Skipped))
 }
 
-func TestAnErasedEventThatComesByNoTopicIsPassedOverOnceItsTopicIsBack(t *testing.T) {
-	shop := setUp(t)
-	mail := openOn(t, inordertest.NewDB(t))
-	var seen []string
-	shop.write("ada", "a1", "one")
-	shop.write("ada", "a2", secret)
-	shop.publish()
-	mail.readTopic(mail.release("order", "", &seen), shop.broker.of("ada")[0].Event)
-	equal(mail, "delete", nil, mail.DeleteReading(t.Context(), "mailer", "order", ""))
-	mail.erase("ada")
-	mail.readTopic(mail.release("order", "", &seen))
+func TestARepairPassesOverErasedEventsOnlyIfTheirOwnTopicWasNotRead(t *testing.T) {
+	const addTopic = `INSERT INTO consumer_topics (consumer, topic, group_name, positioned) VALUES ('billing', $1, '', false)`
+	for name, tc := range map[string]struct {
+		givenUp        bool
+		added, effects string
+	}{
+		"the topic is given up":  {true, "invoices", "ada1"},
+		"the topic is back":      {true, "order", "ada1"},
+		"another topic is added": {false, "invoices", "ada1 ada2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t)
+			b := f.billing(consumer.FromVersionOne)
+			f.append("ada", 1, 2)
+			f.publish()
+			b.deliver("ada", 1)
+			if tc.givenUp {
+				b.exec(`DELETE FROM consumer_replicas; DELETE FROM consumer_topics`)
+			}
+			must(b.Erase(t.Context(), order("ada"), admin.Erasure{Unread: true}))
+			b.exec(addTopic, tc.added)
 
-	equal(mail, "apply", nil, mail.release("order", "", &seen).Apply(t.Context(), *shop.broker.of("ada")[1].Event))
-	equal(mail, "applied", []string{`1 "one"`}, seen)
+			must(b.Verify(t.Context(), admin.Verification{Producer: f.Admin, Consumer: "billing", Repair: true, Patience: time.Millisecond}))
+			b.awaitEffects(tc.effects)
+			equal(f, "the cursor is past both", true, b.holds(`(SELECT next_version = 3 FROM consumer_cursors)`))
+		})
+	}
 }

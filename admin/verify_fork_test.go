@@ -135,3 +135,46 @@ func TestSkipOfALeftOverEventStillAwaitsItsVersion(t *testing.T) {
 	b.awaitEffects("a1 a2")
 	b.verify(false)
 }
+
+func TestSkippingWhatIsLeftOverNeverAppliesTheRestOfTheLostHistory(t *testing.T) {
+	f := setUp(t)
+	b := f.billing(consumer.FromVersionOne)
+	f.append("a", 1, 2, 3, 4)
+	f.publish()
+	b.deliver("a", 2, 3, 4)
+	f.exec(`DELETE FROM events; DELETE FROM cursors`)
+	f.broker.sent = nil
+	f.append("a", 1)
+	f.publish()
+	b.deliver("a", 1)
+	testharness.Eventually(t, "the lost version 2 is left over", func() bool { return b.firstParked().LeftOver })
+
+	for version := int64(2); version <= 4; version++ {
+		first := b.firstParked()
+		equal(f, "the first parked version", version, first.Version)
+		equal(f, "whether it is left over", true, first.LeftOver)
+		equal(f, "skip", nil, b.SkipParked(t.Context(), first, ""))
+	}
+	f.append("a", 2)
+	f.publish()
+	b.deliver("a", 2)
+	b.awaitEffects("a1 a2")
+	b.verify(false)
+}
+
+func TestAParkedEventOfALostHistoryDoesNotStandInForAMissingOne(t *testing.T) {
+	f := setUp(t)
+	b := f.billing(consumer.FromVersionOne)
+	f.append("a", 1, 2)
+	f.publish()
+	b.deliver("a", 2)
+	f.exec(`DELETE FROM events; DELETE FROM cursors`)
+	f.append("a", 1, 2)
+	f.publish()
+
+	b.verify(false, "missing a 1-2")
+	b.verify(true, "repaired a 1-2")
+	b.awaitEffects("a1 a2")
+	equal(f, "whether the lost version 2 is left over", true, b.firstParked().LeftOver)
+	b.verify(false)
+}

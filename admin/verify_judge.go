@@ -42,8 +42,8 @@ func (v *verifier) examine(ctx context.Context, suspects []store.Published) erro
 	if len(suspects) == 0 {
 		return nil
 	}
-	consumed := column(suspects, func(p store.Published) store.Consumed { return store.Consumed{Aggregate: p.Aggregate} })
-	if err := v.consumer.db.Run(ctx, store.ReadConsumed(v.Consumer, consumed)); err != nil {
+	consumed := make([]store.Consumed, len(suspects))
+	if err := v.consumer.db.Run(ctx, store.ReadConsumed(v.Consumer, suspects, consumed)); err != nil {
 		return err
 	}
 	// The outbox is read second, so it has every event that the consumer has applied.

@@ -3,9 +3,11 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/inorder/inorder/internal/pg"
 	"github.com/inorder/inorder/internal/store"
+	"github.com/inorder/inorder/outbox"
 )
 
 // repair fetches events from the outbox into one consumer's parked events. A nil one does nothing.
@@ -74,14 +76,17 @@ func (r *repair) flush(ctx context.Context) error {
 		return nil
 	}
 	err := r.outbox.ReadRuns(ctx, r.runs, func(rows []*store.Row) error {
+		rows = slices.DeleteFunc(slices.Clone(rows), func(row *store.Row) bool {
+			return r.onlyForID[store.Versioned{Aggregate: row.Aggregate, Version: row.Version}]
+		})
+		if err := r.markErased(ctx, rows); err != nil {
+			return err
+		}
 		statements := r.firsts
 		if r.auditID == 0 {
 			statements = append(statements, store.AuditAhead(r.consumer.entry("repair consumer", r.Consumer, "from outbox "+r.policy.Outbox, ""), &r.auditID))
 		}
 		for _, row := range rows {
-			if r.onlyForID[store.Versioned{Aggregate: row.Aggregate, Version: row.Version}] {
-				continue
-			}
 			event := row.Outgoing()
 			event.Outbox = r.policy.Outbox
 			statements = append(statements, store.HandOver(r.Consumer, event))
@@ -91,6 +96,23 @@ func (r *repair) flush(ctx context.Context) error {
 	})
 	r.runs = r.runs[:0]
 	clear(r.onlyForID)
+	return err
+}
+
+// markErased makes markers of the events that the consumer would pass over if their topic brought them.
+// Once they are parked, they name no topic to judge by.
+func (r *repair) markErased(ctx context.Context, rows []*store.Row) error {
+	if r.epoch.NewestErased.IsZero() {
+		return nil
+	}
+	erased := map[*outbox.Event]bool{}
+	events := column(rows, func(row *store.Row) *store.Parkable {
+		return &store.Parkable{Event: row.Event, Topic: r.policy.Topics.Topic(row.Aggregate.Type)}
+	})
+	err := r.consumer.db.Run(ctx, store.FindErased(r.Consumer, events, erased))
+	for i, row := range rows {
+		row.Skipped = row.Skipped || erased[&events[i].Event]
+	}
 	return err
 }
 

@@ -82,7 +82,7 @@ func (o Operator) skip(ctx context.Context, consumer string, a outbox.Aggregate,
 		conflict, from := first.Cause == cursor.CauseConflict, first.Event.Version
 		if !conflict {
 			from = min(from, first.Expected)
-			if err := tx.Run(ctx, repair.Pass(through, only)); err != nil {
+			if err := tx.Run(ctx, repair.LeaveSuccessorOver(through, only), repair.Pass(through, only)); err != nil {
 				return err
 			}
 		}

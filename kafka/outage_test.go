@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -146,17 +147,28 @@ func TestPublisherNoticesAddedPartitions(t *testing.T) {
 	})
 }
 
+// bytesWritten is a hook that counts what a client has sent.
+type bytesWritten struct{ atomic.Int64 }
+
+func (b *bytesWritten) OnBrokerWrite(_ kgo.BrokerMetadata, _ int16, bytes int, _, _ time.Duration, _ error) {
+	b.Add(int64(bytes))
+}
+
 func TestHungBrokerHoldsUpNoOtherAndShedsItsQueue(t *testing.T) {
 	t.Parallel()
 	cluster := newFaultyKafka(t, 3)
 	hung, moved, healthy, unseen := cluster.topicOn(t, 0), cluster.topicOn(t, 0), cluster.topicOn(t, 1), cluster.topicOn(t, 2)
 	// Its metadata hangs too, and the request that is out is never given up.
-	p := newPublisher(t, configFor(cluster.Brokers()[:1], kgo.RequestTimeoutOverhead(2*time.Second), kgo.ProduceRequestTimeout(10*testharness.Patience)))
+	var written bytesWritten
+	p := newPublisher(t, configFor(cluster.Brokers()[:1], kgo.WithHooks(&written),
+		kgo.RequestTimeoutOverhead(2*time.Second), kgo.ProduceRequestTimeout(10*testharness.Patience)))
 	confirm(t, p, slices.Concat(records(hung, 1, 1), records(moved, 1, 1), records(healthy, 1, 1)))
 
 	cluster.brokers[0].hung.Store(true)
 	out := start(t.Context(), t, p, records(hung, 1, 100_000))
-	testharness.Eventually(t, "the request is out", func() bool { return cluster.brokers[0].swallowed.Load() > 100_000 })
+	testharness.Eventually(t, "the request is out, and the client knows", func() bool {
+		return min(cluster.brokers[0].swallowed.Load(), written.Load()) > 100_000
+	})
 	queued := start(t.Context(), t, p, records(hung, 100, 1))
 	confirm(t, p, records(healthy, 100, 1))
 	confirm(t, p, records(unseen, 100, 1))

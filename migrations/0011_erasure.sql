@@ -49,8 +49,8 @@ BEGIN
     END IF;
     RETURN erased < greatest(
         (SELECT c.began_at FROM inorder.consumers c WHERE c.name = consumer),
-        -- An event that a repair has fetched names no topic.
-        (SELECT max(t.began_at) FROM inorder.consumer_topics t WHERE t.consumer = consumer AND topic IN (t.topic, '')),
+        (SELECT coalesce(min(t.began_at), 'infinity') FROM inorder.consumer_topics t WHERE t.consumer = consumer AND t.topic = topic
+         HAVING topic <> ''),
         (SELECT coalesce(min(t.began_at), 'infinity') FROM inorder.consumer_types t
          WHERE t.consumer = consumer AND t.state = 'handled' AND t.aggregate_type IN (aggregate_type, '') AND t.event_type IN (event_type, '')));
 END $$;

@@ -113,8 +113,12 @@ func (c *consumer) giveUpGap(stream int, from int64) {
 	c.giveUp(stream, from)
 }
 
+// isParked is verify's verdict of that name.
 func (c *consumer) isParked(stream int, version int64) bool {
-	return slices.ContainsFunc(c.consumed[stream].Parked, func(p model.Parked) bool { return p.Version == version })
+	theirs := c.db.Streams[stream].Cursor
+	return slices.ContainsFunc(c.consumed[stream].Parked, func(p model.Parked) bool {
+		return p.Version == version && (version != theirs.Next-1 || !differ(p.ID, theirs.LastID))
+	})
 }
 
 func differ(a, b string) bool { return a != "" && b != "" && a != b }

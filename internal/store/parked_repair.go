@@ -75,6 +75,16 @@ func (r Repair) Pass(version int64, id string) pg.Statement {
 		version, time.Time{}, id)
 }
 
+// LeaveSuccessorOver makes the parked successor of a left-over event one too, if it is as old.
+// It would otherwise wait at a gap, and a skip of that gap would apply the rest of the lost history.
+func (r Repair) LeaveSuccessorOver(version int64, id string) pg.Statement {
+	return r.statement(`
+		UPDATE inorder.parked p SET cause = 'fork', next_try = NULL, shelved = false
+		WHERE `+ofAggregateSQL+` AND version = $4::bigint + 1 AND previous_id = $5::text AND cause = 'gap'
+			AND EXISTS (SELECT FROM `+parkedCursorSQL+` AND next_version < p.version AND p.created_at < latest_at AND EXISTS (
+				SELECT FROM inorder.parked WHERE `+ofAggregateSQL+` AND version = $4::bigint AND id = $5::text AND `+leftOverSQL+`))`, version, id)
+}
+
 // Discard deletes parked events through a version, and passes them to use: either
 // the conflicts or the others, and only the one with the given id unless that is empty.
 func (r Repair) Discard(through int64, conflicts bool, id string, use func(ListedEvent)) pg.Statement {

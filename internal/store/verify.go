@@ -90,15 +90,18 @@ func (f *Frozen) Consumed(ctx context.Context, consumer string, types []string, 
 		[]any{consumer, types}, &c.Type, &c.ID, &c.Next, &c.First, &c.LastID, &c.Outbox, &c.Uncompared)
 }
 
-// ReadConsumed fills in the cursors of the aggregates, with what is parked at the same instant.
-func ReadConsumed(consumer string, cursors []Consumed) pg.Statement {
+// ReadConsumed fills in the consumer's cursor for each of the producer's, with what is parked at the same instant.
+// Another history's event does not stand in for the producer's last one. Those before it are checked when their turn comes.
+func ReadConsumed(consumer string, published []Published, cursors []Consumed) pg.Statement {
 	const same = `consumer = $1::text AND aggregate_type = t.type AND aggregate_id = t.id`
 	return pg.Exec(`
 		SELECT n, coalesce(next_version, 0), coalesce(first_version, 1), coalesce(last_id, ''), coalesce(outbox, ''),
-		       (SELECT `+versionsSQL+` FROM inorder.parked WHERE `+same+` AND cause NOT IN ('fork', 'conflict'))
-		FROM unnest($2::text[], $3::text[]) WITH ORDINALITY t(type, id, n)
+		       (SELECT `+versionsSQL+` FROM inorder.parked WHERE `+same+` AND cause NOT IN ('fork', 'conflict')
+		        AND (version <> t.last OR t.last_event IN ('', id)))
+		FROM unnest($2::text[], $3::text[], $4::bigint[], $5::text[]) WITH ORDINALITY t(type, id, last, last_event, n)
 		LEFT JOIN LATERAL (SELECT * FROM inorder.consumer_cursors WHERE `+same+` OFFSET 0) c ON true`,
-		consumer, column(cursors, func(c *Consumed) string { return c.Type }), column(cursors, func(c *Consumed) string { return c.ID }),
+		consumer, column(published, func(p *Published) string { return p.Type }), column(published, func(p *Published) string { return p.ID }),
+		column(published, func(p *Published) int64 { return p.Next - 1 }), column(published, func(p *Published) string { return p.LastID }),
 	).Each(func(rows pgx.Rows) error {
 		var (
 			n      int
@@ -108,7 +111,7 @@ func ReadConsumed(consumer string, cursors []Consumed) pg.Statement {
 		if err := rows.Scan(&n, &c.Next, &c.First, &c.LastID, &c.Outbox, &parked); err != nil {
 			return err
 		}
-		c.Aggregate, c.Parked = cursors[n-1].Aggregate, versionsOf(parked)
+		c.Aggregate, c.Parked = published[n-1].Aggregate, versionsOf(parked)
 		cursors[n-1] = c
 		return nil
 	})

@@ -15,6 +15,12 @@ func (c *Consumed) SkipFirst(now time.Duration) {
 		through--
 	}
 	leftOver := first.Cause == cursor.CauseFork && first.CreatedAt.Before(c.LatestAt)
+	for i := range c.Parked {
+		follows := c.Parked[i].Version == through+1 && c.Parked[i].PreviousID == first.ID
+		if p := &c.Parked[i]; leftOver && follows && p.Cause == cursor.CauseGap && c.Next < p.Version && p.CreatedAt.Before(c.LatestAt) {
+			p.Cause, p.NextTry, p.Shelved = cursor.CauseFork, Never, false
+		}
+	}
 	if first.Cause != cursor.CauseConflict && !leftOver && c.Next > 0 && c.Next <= through {
 		c.pass(through, first.Version)
 	}
