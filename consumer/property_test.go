@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/inorder/inorder/consumer"
+	"github.com/inorder/inorder/internal/testharness"
 	"github.com/inorder/inorder/outbox"
 )
 
@@ -71,8 +72,11 @@ func TestEffectsAreOnceAndInOrderHoweverEventsArrive(t *testing.T) {
 		for id, length := range lengths {
 			f.awaitEffects(id, ids(id, length)...)
 		}
-		left, err := f.operator.Parked(ctx, consumer.ParkedQuery{Consumer: config.Name})
-		f.must(err)
-		equal(t, "events left parked", 0, len(left))
+		// A duplicate that meets a slow retry is shelved, and dropped only at its next try.
+		testharness.Eventually(t, "no event left parked", func() bool {
+			left, err := f.operator.Parked(ctx, consumer.ParkedQuery{Consumer: config.Name})
+			f.must(err)
+			return len(left) == 0
+		})
 	})
 }
