@@ -13,6 +13,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/inorder/inorder/consumer"
 	"github.com/inorder/inorder/inordertest"
@@ -43,9 +44,9 @@ func newNetwork(t *testing.T) network {
 	return n
 }
 
-func (n network) database() *inordertest.DB {
+func (n network) database(options ...kgo.Opt) *inordertest.DB {
 	db := newDB(n.T)
-	publisher := must(kafka.NewPublisher(kafka.Config{Brokers: n.cluster.Brokers()}))
+	publisher := must(kafka.NewPublisher(kafka.Config{Brokers: n.cluster.Brokers(), Options: options}))
 	n.Cleanup(func() { ok(n, publisher.Close()) })
 	background(n, must(relay.New(db.Pool, publisher, relay.Config{Schema: db.Schema, Logger: slog.New(slog.DiscardHandler)})).Run)
 	return db
@@ -89,11 +90,19 @@ func awaitCount(t *testing.T, db *inordertest.DB, want int, from string) {
 	testharness.Eventually(t, fmt.Sprint(want, " of ", from), func() bool { return column[int](t, db.Pool, `SELECT count(*) FROM `+from)[0] == want })
 }
 
+// backdate makes records look as if they were published that long ago.
+type backdate time.Duration
+
+func (d backdate) OnProduceRecordBuffered(r *kgo.Record) {
+	r.Timestamp = r.Timestamp.Add(-time.Duration(d))
+}
+
 func TestRepliesThatReachedTheBrokerInTimeCountThoughTheServiceWasDown(t *testing.T) {
 	t.Parallel()
 	const sagas = 20
 	n := newNetwork(t)
-	here, there := n.database(), n.database()
+	// The replies must predate the outage: a consumer that starts on a backlog goes by their timestamps.
+	here, there := n.database(), n.database(kgo.WithHooks(backdate(2*time.Hour)))
 	d := n.ask(time.Hour)
 	e := n.engine(here, ".replies", d)
 	stop := n.consume(here, e.HandleReplies, ".replies")
