@@ -18,6 +18,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
 	"github.com/inorder/inorder/internal/testharness"
@@ -184,6 +185,10 @@ type faultyBroker struct {
 	limit      atomic.Int64 // If set, it cuts the connection on a larger request, as Kafka does.
 	cuts       atomic.Int64
 	conns      sync.Map
+
+	// It hangs from the next produce request on. Hung any sooner, it could swallow
+	// another connection's handshake, and the client would never write that request.
+	hangsAtProduce atomic.Bool
 }
 
 func (b *faultyBroker) Accept() (net.Conn, error) {
@@ -228,6 +233,9 @@ func (c *faultyConn) Read(p []byte) (int, error) {
 			c.broker.cuts.Add(1)
 			_ = c.Close()
 			return 0, io.EOF
+		}
+		if key := kmsg.Key(binary.BigEndian.Uint16(c.unread.Bytes()[4:])); key == kmsg.Produce && c.broker.hangsAtProduce.Swap(false) {
+			c.broker.hung.Store(true)
 		}
 		if c.broker.hung.Load() {
 			c.broker.swallowed.Add(size)

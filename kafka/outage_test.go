@@ -164,7 +164,7 @@ func TestHungBrokerHoldsUpNoOtherAndShedsItsQueue(t *testing.T) {
 		kgo.RequestTimeoutOverhead(2*time.Second), kgo.ProduceRequestTimeout(10*testharness.Patience)))
 	confirm(t, p, slices.Concat(records(hung, 1, 1), records(moved, 1, 1), records(healthy, 1, 1)))
 
-	cluster.brokers[0].hung.Store(true)
+	cluster.brokers[0].hangsAtProduce.Store(true)
 	out := start(t.Context(), t, p, records(hung, 1, 100_000))
 	testharness.Eventually(t, "the request is out, and the client knows", func() bool {
 		return min(cluster.brokers[0].swallowed.Load(), written.Load()) > 100_000
@@ -198,7 +198,7 @@ func TestPartitionLeavesAHungBrokerOnceItsRequestTimesOut(t *testing.T) {
 	topic := cluster.topicOn(t, 0)
 	p := newPublisher(t, configFor(cluster.Brokers(), kgo.RequestTimeoutOverhead(time.Second), kgo.ProduceRequestTimeout(time.Second)))
 	heals(t, p, topic)
-	cluster.brokers[0].hung.Store(true)
+	cluster.brokers[0].hangsAtProduce.Store(true)
 	out := start(t.Context(), t, p, records(topic, 1, 100_000))
 	testharness.Eventually(t, "the request is out", func() bool { return cluster.brokers[0].swallowed.Load() > 100_000 })
 	must(t, cluster.Fake.MoveTopicPartition(topic, 0, 1))
@@ -237,7 +237,7 @@ func TestEndedContextReportsRecordsAndDropsQueuedOnes(t *testing.T) {
 	cluster := newFaultyKafka(t, 1)
 	topic, p := cluster.topicOn(t, 0), newPublisher(t, configFor(cluster.Brokers(), patient))
 	confirm(t, p, records(topic, 1, 1))
-	cluster.brokers[0].hung.Store(true)
+	cluster.brokers[0].hangsAtProduce.Store(true)
 	ctx, cancel := context.WithCancel(t.Context())
 	fates := start(ctx, t, p, records(topic, 50, 900_000))
 	testharness.Eventually(t, "a request is out", func() bool { return cluster.brokers[0].swallowed.Load() > 900_000 })
