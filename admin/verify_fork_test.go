@@ -8,6 +8,23 @@ import (
 	"github.com/inorder/inorder/internal/testharness"
 )
 
+// loseHistory restores the producer to before its first event.
+func (f *fixture) loseHistory() {
+	f.exec(`DELETE FROM events; DELETE FROM cursors`)
+	f.broker.sent = nil
+}
+
+// parkLostHistory leaves a consumer with the versions parked, for want of version 1. The producer then loses them all.
+func (f *fixture) parkLostHistory(id string, versions ...int64) *billing {
+	b := f.billing(consumer.FromVersionOne)
+	f.append(id, 1)
+	f.append(id, versions...)
+	f.publish()
+	b.deliver(id, versions...)
+	f.loseHistory()
+	return b
+}
+
 // fork leaves a consumer with version 1 of each aggregate. The producer is then restored to before
 // that, and publishes versions 1 and 2 of another history, which the consumer misses.
 func (f *fixture) fork(ids ...string) *billing {
@@ -19,8 +36,7 @@ func (f *fixture) fork(ids ...string) *billing {
 	for _, id := range ids {
 		b.deliver(id, 1)
 	}
-	f.exec(`DELETE FROM events; DELETE FROM cursors`)
-	f.broker.sent = nil
+	f.loseHistory()
 	for _, id := range ids {
 		f.append(id, 1, 2)
 	}
@@ -119,12 +135,7 @@ func TestSkipOfAnEventThatFollowedItsPredecessorLeavesNothingUncompared(t *testi
 
 func TestSkipOfALeftOverEventStillAwaitsItsVersion(t *testing.T) {
 	f := setUp(t)
-	b := f.billing(consumer.FromVersionOne)
-	f.append("a", 1, 2)
-	f.publish()
-	b.deliver("a", 2)
-	f.exec(`DELETE FROM events; DELETE FROM cursors`)
-	f.broker.sent = nil
+	b := f.parkLostHistory("a", 2)
 	f.append("a", 1, 2)
 	f.publish()
 	b.deliver("a", 1)
@@ -138,12 +149,7 @@ func TestSkipOfALeftOverEventStillAwaitsItsVersion(t *testing.T) {
 
 func TestSkippingWhatIsLeftOverNeverAppliesTheRestOfTheLostHistory(t *testing.T) {
 	f := setUp(t)
-	b := f.billing(consumer.FromVersionOne)
-	f.append("a", 1, 2, 3, 4)
-	f.publish()
-	b.deliver("a", 2, 3, 4)
-	f.exec(`DELETE FROM events; DELETE FROM cursors`)
-	f.broker.sent = nil
+	b := f.parkLostHistory("a", 2, 3, 4)
 	f.append("a", 1)
 	f.publish()
 	b.deliver("a", 1)
@@ -164,11 +170,7 @@ func TestSkippingWhatIsLeftOverNeverAppliesTheRestOfTheLostHistory(t *testing.T)
 
 func TestAParkedEventOfALostHistoryDoesNotStandInForAMissingOne(t *testing.T) {
 	f := setUp(t)
-	b := f.billing(consumer.FromVersionOne)
-	f.append("a", 1, 2)
-	f.publish()
-	b.deliver("a", 2)
-	f.exec(`DELETE FROM events; DELETE FROM cursors`)
+	b := f.parkLostHistory("a", 2)
 	f.append("a", 1, 2)
 	f.publish()
 
