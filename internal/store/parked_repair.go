@@ -50,6 +50,10 @@ func (r Repair) Reaches(version int64, found *bool) pg.Statement {
 	return r.statement(`SELECT EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+` AND version >= $4::bigint)`, version).Into(found)
 }
 
+// skipsLeftOverSQL is whether the parked event with version $4 and id $5 is left over. The cursor must be in scope.
+const skipsLeftOverSQL = `EXISTS (SELECT FROM inorder.parked WHERE ` + ofAggregateSQL + `
+	AND version = $4::bigint AND id = $5::text AND ` + leftOverSQL + `)`
+
 // Pass moves the cursor past a version. The cursor remembers the skipped events
 // as if they were applied, so that a redelivery is a duplicate and the next
 // event's previous_id can be checked. A missing one has the id that its parked successor
@@ -64,15 +68,15 @@ func (r Repair) Pass(version int64, id string) pg.Statement {
 			last_id = coalesce((SELECT min(CASE version WHEN $4::bigint THEN id ELSE previous_id END) FROM inorder.parked
 				WHERE `+ofAggregateSQL+` AND cause <> 'conflict' AND version = (
 					SELECT min(version) FROM inorder.parked WHERE `+ofAggregateSQL+` AND cause <> 'conflict'
-					AND version BETWEEN $4::bigint AND $4::bigint + CASE WHEN abandoned_at > $5::timestamptz THEN 0 ELSE 1 END)
+					AND version BETWEEN $4::bigint AND $4::bigint + CASE WHEN abandoned_at > $6::timestamptz THEN 0 ELSE 1 END)
 				HAVING count(*) = 1 AND bool_or(cause IN ('fork', 'gap') AND NOT adopted AND created_at <= abandoned_at) IS NOT TRUE), ''),
 			latest_at = greatest(latest_at, (SELECT max(created_at) FROM inorder.parked WHERE `+ofAggregateSQL+` AND cause NOT IN ('fork', 'conflict')
 				AND version <= (SELECT min(version) FROM inorder.parked WHERE `+ofAggregateSQL+` AND version >= $4::bigint))),
 			uncompared = CASE WHEN last_id = '' OR EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+`
 				AND version = next_version AND cause IN ('failed', 'unhandled')) THEN uncompared ELSE next_version - 1 END
 		WHERE `+ofAggregateSQL+` AND next_version <= $4::bigint
-			AND NOT EXISTS (SELECT FROM inorder.parked WHERE `+ofAggregateSQL+` AND version = $4::bigint AND id = $6::text AND `+leftOverSQL+`)`,
-		version, time.Time{}, id)
+			AND NOT `+skipsLeftOverSQL,
+		version, id, time.Time{})
 }
 
 // LeaveSuccessorOver makes the parked successor of a left-over event one too, if it is as old.
@@ -81,8 +85,7 @@ func (r Repair) LeaveSuccessorOver(version int64, id string) pg.Statement {
 	return r.statement(`
 		UPDATE inorder.parked p SET cause = 'fork', next_try = NULL, shelved = false
 		WHERE `+ofAggregateSQL+` AND version = $4::bigint + 1 AND previous_id = $5::text AND cause = 'gap'
-			AND EXISTS (SELECT FROM `+parkedCursorSQL+` AND next_version < p.version AND p.created_at < latest_at AND EXISTS (
-				SELECT FROM inorder.parked WHERE `+ofAggregateSQL+` AND version = $4::bigint AND id = $5::text AND `+leftOverSQL+`))`, version, id)
+			AND EXISTS (SELECT FROM `+parkedCursorSQL+` AND next_version < p.version AND p.created_at < latest_at AND `+skipsLeftOverSQL+`)`, version, id)
 }
 
 // Discard deletes parked events through a version, and passes them to use: either
