@@ -36,7 +36,17 @@ func copyTemplate(ctx context.Context, server, name string) error {
 	if err := ensureTemplate(ctx, server); err != nil {
 		return err
 	}
-	return execAt(ctx, server, "CREATE DATABASE "+name+" TEMPLATE "+templateName)
+	conn, err := pgx.Connect(ctx, server)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	create := "CREATE DATABASE " + name + " TEMPLATE " + templateName
+	if !strings.HasPrefix(conn.PgConn().ParameterStatus("server_version"), "14") {
+		create += " STRATEGY FILE_COPY" // Since 15, the default also writes every page to the WAL.
+	}
+	_, err = conn.Exec(ctx, create)
+	return err
 }
 
 func ensureTemplate(ctx context.Context, server string) error {

@@ -99,6 +99,9 @@ func (s *Server) settings() map[string]string {
 		settings["fsync"], settings["full_page_writes"] = "off", "off"
 		settings["wal_init_zero"] = "off"
 		settings["shared_preload_libraries"] = "plpgsql" // Or each of many short sessions would load it.
+		if version, _ := os.ReadFile(s.data("PG_VERSION")); string(version) >= "18" {
+			settings["io_method"] = "sync" // Every file is in the page cache, so workers only add a wait.
+		}
 	}
 	maps.Copy(settings, s.opts.Settings)
 	settings["listen_addresses"] = "127.0.0.1"
