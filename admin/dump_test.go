@@ -1,5 +1,3 @@
-//go:build !pgdump
-
 package admin_test
 
 import (
@@ -9,9 +7,13 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// dump copies out every table of the schema, as pg_dump does. That program is not
-// on every machine, and a downloaded PostgreSQL lacks it. The tag pgdump uses it.
-func (f *fixture) dump() string {
+// dumpWith is pg_dump under the tag pgdump. That program is not on every machine, and a downloaded PostgreSQL lacks it.
+var dumpWith = (*fixture).copyOut
+
+func (f *fixture) dump() string { return dumpWith(f) }
+
+// copyOut copies out every table of the schema, as pg_dump does.
+func (f *fixture) copyOut() string {
 	f.Helper()
 	conn := must(f.db.Pool.Acquire(f.Context()))
 	defer conn.Release()

@@ -8,8 +8,10 @@ import (
 	"os/exec"
 )
 
-// dump returns what pg_dump makes of the schema.
-func (f *fixture) dump() string {
+func init() { dumpWith = (*fixture).pgDump }
+
+// pgDump returns what pg_dump makes of the schema.
+func (f *fixture) pgDump() string {
 	f.Helper()
 	server := f.db.Pool.Config().ConnConfig
 	command := exec.CommandContext(f.Context(), "pg_dump", "--schema", f.db.Schema,
