@@ -61,7 +61,9 @@ func (n network) consume(db *inordertest.DB, register func(*consumer.Consumer), 
 	for _, topic := range topics {
 		c.AddTo(router, n.name+topic, subscriber)
 	}
-	return background(n, router.Run)
+	stop = background(n, router.Run)
+	testharness.Receive(n, router.Running()) // A router that is stopped while it starts returns an error.
+	return stop
 }
 
 func (n network) participant(db *inordertest.DB, handle func(ctx context.Context, body string) error) {
