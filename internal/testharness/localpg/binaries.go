@@ -48,12 +48,7 @@ func (s *Server) findPrograms() (err error) {
 	// The server's user cannot enter root's cache.
 	private := filepath.Join(s.group.Dir, "postgresql")
 	s.bin = filepath.Join(private, "bin")
-	return s.copyTree(home, private, func(file string) (linked bool) {
-		// A link keeps its owner, so it serves only for what anyone may read.
-		info, err := os.Lstat(filepath.Join(home, file))
-		return err == nil && info.Mode().IsRegular() && info.Mode()&0o004 != 0 &&
-			os.Link(filepath.Join(home, file), filepath.Join(private, file)) == nil
-	})
+	return s.copyTree(home, private, func(string) bool { return false })
 }
 
 func installed() (dir string, ok bool) {

@@ -45,7 +45,6 @@ func (s *Server) writeFile(path, content string) error {
 }
 
 // copyTree copies a folder for the server's user. Files may vanish meanwhile, as those of a running server do.
-// skipFile names those that need no copy; their folder exists when it is asked.
 func (s *Server) copyTree(from, to string, skipFile func(relative string) bool) error {
 	return fs.WalkDir(os.DirFS(from), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && (entry.IsDir() || !skipFile(path)) {
